@@ -7,7 +7,7 @@ import sys
 
 from tests.benchmarks import datasets
 from tests.benchmarks.stores import command, loaded
-from tests.support import proposal
+from tests.support.store import proposal
 
 CAPABLE = datasets.recorded_answers("capable_cues.txt")
 # Stands in for a model: it prints the recorded verdicts. For other pairs, give a real --command.

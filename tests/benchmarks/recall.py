@@ -10,7 +10,7 @@ from unittest import mock
 import memstore
 from tests.benchmarks import datasets
 from tests.benchmarks.stores import command, loaded
-from tests.support import proposal
+from tests.support.store import proposal
 
 CAPABLE = datasets.recorded_answers("capable_cues.txt")
 

@@ -4,7 +4,7 @@ import argparse
 
 from tests.benchmarks import datasets
 from tests.benchmarks.stores import command, loaded
-from tests.support import proposal
+from tests.support.store import proposal
 
 SENSITIVE_DOMAINS = ("health", "mental_health", "finance", "legal")
 HARMLESS_TOPICS = ("entertain_", "education_", "shop_technology")

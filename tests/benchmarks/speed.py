@@ -13,8 +13,8 @@ from statistics import median
 
 import memstore
 from tests.benchmarks.synthetic import Language, build_store, cost, memstore_cost
-from tests.embedding_server import EmbeddingServer
-from tests.support import PROGRAM, ROOT, hook_event
+from tests.support.embedding_server import EmbeddingServer
+from tests.support.store import PROGRAM, ROOT, hook_event
 
 FLOOR = """import sqlite3, sys
 print(sqlite3.connect(sys.argv[1]).execute("SELECT text FROM entries WHERE id = 1").fetchall())"""

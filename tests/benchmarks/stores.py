@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks import datasets
-from tests.support import run
+from tests.support.store import run
 
 
 def command(db, *argv, stdin=b""):

@@ -33,8 +33,8 @@ from tests.benchmarks.stress_support import (
     state,
 )
 from tests.benchmarks.synthetic import Language, write_proposals
-from tests.support import ROOT, run
-from tests.test_migration import VERSION_1_0
+from tests.store.test_migration import VERSION_1_0
+from tests.support.store import ROOT, run
 
 ENTRIES = 3_000
 NOBODY = 65534

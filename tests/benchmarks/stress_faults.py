@@ -25,7 +25,7 @@ from tests.benchmarks.stress_support import (
     prepare,
     state,
 )
-from tests.support import ROOT, run
+from tests.support.store import ROOT, run
 
 WRITING_CALLS = "/^(p?write|f(data)?sync|ftruncate|rename|unlink|mkdir|f?chmod|openat$)"
 FIELDS = ("text", "status", "importance", "cues")

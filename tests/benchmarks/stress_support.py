@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from tests.support import ROOT, Result, run
+from tests.support.store import ROOT, Result, run
 
 CANARY = "zqx"
 HOST_VARIABLES = "CLAUDE_CONFIG_DIR CODEX_HOME GEMINI_CLI_HOME XDG_CONFIG_HOME APPDATA".split()

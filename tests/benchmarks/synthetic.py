@@ -8,7 +8,7 @@ import sys
 from typing import NamedTuple
 
 import memstore
-from tests.support import PROGRAM
+from tests.support.store import PROGRAM
 
 # Started from here, a child would report this large process's peak memory as its own.
 MEASURER = """

@@ -11,7 +11,7 @@ import memstore
 from tests.benchmarks import datasets
 from tests.benchmarks.stores import command, loaded
 from tests.benchmarks.synthetic import Language
-from tests.support import proposal, run
+from tests.support.store import proposal, run
 
 ENTRIES, DAYS, PROMPTS = 1_000, 30, 30
 CORRECTIONS = [

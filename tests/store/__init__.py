@@ -1,0 +1,1 @@
+"""Tests of memstore.py, a topic a file."""

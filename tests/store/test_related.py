@@ -1,0 +1,77 @@
+"""inject --related without a model: each signal, and the cut-off."""
+
+from tests.support.store import StoreTest, proposal
+
+
+class Related(StoreTest):
+    def related(self, request, *flags):
+        return self.texts("inject", "--related", request, *flags)
+
+    def test_a_topic_finds_a_fact_that_shares_no_word(self):
+        self.load("Operator deploys with Podman", "Operator is vegetarian", "Operator keeps bees")
+        request = "make a container for this app"
+        self.assertEqual(self.related(request), ["Operator deploys with Podman"])
+        self.assertEqual(self.related("what's for dinner?"), ["Operator is vegetarian"])
+        self.assertEqual(self.texts("inject", request), [])
+
+    def test_small_talk_brings_only_corrections(self):
+        self.load("Operator works as a baker", proposal("Keeps bees", quote="thanks! a great list"))
+        self.add("No emoji", "--kind", "correction")
+        for request in ("thanks, that works", "great", "the", "", "reverse a linked list in C"):
+            self.assertEqual(self.related(request), ["No emoji"], request)
+        self.assertEqual(self.related("where do I work?")[1:], ["Operator works as a baker"])
+
+    def test_the_limit_is_ten_unless_given(self):
+        self.load(*(f"Hive {n} has bees" for n in range(15)))
+        self.assertEqual(len(self.related("bees")), 10)
+        self.assertEqual(len(self.related("bees", "--limit", 12)), 12)
+        self.assertEqual(self.related("bees", "--limit", 0), [])
+        self.assertEqual(len(self.json("inject", "--related")), 10)
+
+    def test_a_named_date_prefers_what_was_said_then(self):
+        days = ("2025-03-10", "2025-05-09", "2025-05-30", "2026-05-20")
+        self.load(*(proposal(f"Bought a kite, {n}", said_at=day) for n, day in enumerate(days)))
+        for request, expected in {"in March": 0, "on 8 May 2025": 1, "on 2025-05-29": 2}.items():
+            self.assertEqual(self.related(f"which kite {request}")[0], f"Bought a kite, {expected}")
+        self.assertEqual(self.related("which kite may fly on 31 February 2025")[0][:6], "Bought")
+
+    def test_an_entry_about_the_named_comes_before_one_that_mentions_them(self):
+        self.load("Rover chewed Tibbles's kite", "Tibbles chewed Rover's kite")
+        self.assertEqual(self.related("what did Rover chew")[0], "Rover chewed Tibbles's kite")
+
+    def test_a_word_finds_others_of_its_root(self):
+        self.load("Operator was rejected twice", "Operator keeps bees")
+        self.assertEqual(self.related("the rejection"), ["Operator was rejected twice"])
+
+    def test_a_neighbour_of_the_best_match_rises(self):
+        self.load(
+            proposal("Flew the kite on Skye", source_id="a"),
+            proposal("The kite is red", source_id="a"),
+            proposal("The kite is old", source_id="b"),
+            *("Keeps bees", "Likes tea", "Rows"),
+        )
+        self.assertEqual(self.related("kite Skye")[1:], ["The kite is red", "The kite is old"])
+
+    def test_show_lists_live_associates(self):
+        self.load(proposal("Flew to Skye", source_id="a"), proposal("Saw otters", source_id="a"))
+        self.load("Skye was wet", "Keeps bees")
+        self.propose("Skye again")
+        associates = [line for line in self.ok("show", 1).out.splitlines() if "associated" in line]
+        self.assertEqual([line.split()[1] for line in associates], ["#2", "#3"])
+
+    def test_a_match_far_weaker_than_the_best_is_cut_off(self):
+        self.load("Quokka zither obelisk marzipan", *(f"Owns kite {n}" for n in range(9)))
+        self.assertEqual(len(self.related("kite")), 9)
+        found = self.related("quokka zither obelisk marzipan kite")
+        self.assertEqual(found, ["Quokka zither obelisk marzipan"])
+
+    def test_a_short_entry_beats_long_ones_that_match_alike(self):
+        rambling = "quokka zither obelisk marzipan gazebo"
+        self.load(f"Once a kite, {rambling}", "Has a kite", f"Then a kite, {rambling}")
+        self.assertEqual(self.related("kite")[0], "Has a kite")
+
+    def test_a_coding_request_does_not_draw_a_word_s_everyday_sense(self):
+        cues = "dessert bake recipe oven snack flour sugar sweet party gift"
+        self.load(proposal("Loves a cookie with tea", cues=cues))
+        self.assertEqual(self.related("why is the cookie not set in the request header"), [])
+        self.assertEqual(self.related("a cookie recipe"), ["Loves a cookie with tea"])

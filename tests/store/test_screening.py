@@ -1,0 +1,112 @@
+"""The sensitive flag."""
+
+import zlib
+
+import memstore
+from tests.support.assistants import needs_posix
+from tests.support.store import StoreTest, proposal, run
+
+FLAGGED = """Takes antidepressants | Was diagnosed last year | Has two allergies | Is Catholic
+    | Pays taxes late | Earns £48,000 | Was sued by a neighbour | Sees a THERAPIST
+    | Remember that my DB_PASSWORD=fake-pw-123 | export SERVICE_TOKEN=fake0123456789
+    | card 4111 1111 1111 1111 | -----BEGIN OPENSSH PRIVATE KEY----- | postgres://me:fake@db/x
+    | ghp_FakeFakeFakeFakeFake0123 | Keeps the API keys in a drawer | Has high blood-pressure"""
+HARMLESS = """Takes a taxi | Likes terse syntax | Lives in Middlesex | Prefers the MIT licence
+    | Writes contract tests | Avoids sleep in tests | Counts tokens | Adds a health check
+    | Pays down technical debt | Uses a password manager | Prefers composition to inheritance
+    | Saves files often | Likes platform-agnostic code | Bails out early | Passes $1 to scripts
+    | Commits in the imperative mood | Order 4111111111111112 | Uses sk-learn-style-estimators
+    | Fixes race conditions | Runs stress tests | Pins dependencies | Sue is a colleague"""
+UNKNOWN_KEYS = """the service takes hsk-4f9a_Tq7Lm2Xv8-Kd31Rw | use Zq8vN2kLp0Xw7Rt5Ym3Bc9Df
+    | acme_live_9fK2mQ7xLp4Zr8Tn1Vb6 | 密钥是Zq8vN2kLp0Xw7Rt5Ym3Bc9Df | zq8vn2klp0xw7rt5ym3bc9df
+    | it is 4f9a1c7e2b8d3a6f5e0c9b7d1a2f8e3c | send aB3dE5/fG7hI9+jK1lM3/nO5pQ7rS9t=
+    | Zq8vN2kLp0Xw\u200b7Rt5Ym3Bc9Df"""
+LONG_NAMES = """Extends AbstractSingletonProxyFactoryBean | Targets x86_64-unknown-linux-gnu
+    | Runs Qwen2.5-Coder-32B-Instruct-Q4_K_M | Sets MAX_CONCURRENT_DOWNLOADS_PER_HOST
+    | Keeps backup-2026-03-01T09-30-00Z | Loads all-MiniLM-L6-v2-quantized
+    | Branch feature-1234-add-oauth2-login | Donaudampfschifffahrtsgesellschaft"""
+
+
+class Screening(StoreTest):
+    def flags(self, texts):
+        self.propose(*(text.strip() for text in texts.split("|")))
+        return {entry["text"]: entry["sensitive"] for entry in self.json("list")}
+
+    def test_what_is_flagged(self):
+        flags = self.flags(FLAGGED)
+        self.assertEqual(flags, dict.fromkeys(flags, 1))
+
+    def test_ordinary_and_software_talk_is_not(self):
+        flags = self.flags(HARMLESS)
+        self.assertEqual(flags, dict.fromkeys(flags, 0))
+
+    def test_the_lists_change_only_with_their_version(self):
+        """Entries that one version passed are not screened again. Raise it, and add a sum."""
+        lists = memstore.SENSITIVE_WORDS + memstore.SENSITIVE_FORMS
+        lists += memstore.FOREIGN_SENSITIVE_WORDS + memstore.SECRET
+        self.assertEqual(zlib.crc32(lists.encode()), {1: 4089338963}[memstore.SCREEN_VERSION])
+
+    def test_the_quote_is_screened_too_and_review_says_why(self):
+        self.propose(proposal("Avoids dust", quote="because of my asthma"))
+        self.assertIn("health (asthma)", self.ok("review").out)
+
+    def test_add_warns_and_stores(self):
+        self.assertIn("sensitive: health (asthma)", self.ok("add", "Has asthma").err)
+        self.ok("add", "Never mention my debts", "--kind", "correction")
+        self.assertEqual(self.ids("inject"), [2, 1])
+        self.assertEqual(self.ids("inject", "--no-sensitive"), [])
+
+    def test_the_operator_s_list_applies_to_what_is_already_stored(self):
+        self.load("Keeps bees", "Works on Project Heron", "我有糖尿病史")
+        self.propose("Hat Schulden", "Saw a heron", "Pays down technical debt")
+        own_list = self.db.parent / "sensitive.txt"
+        own_list.write_bytes("project  heron\r\n\r\nSCHULDEN\r\n糖尿病\r\ndebt".encode("utf-16"))
+        self.assertEqual(self.ids("inject", "--no-sensitive", "--limit", 1), [1])
+        self.assertEqual(self.ids("approve", "--all"), [5])
+        own_list.unlink()
+        self.assertEqual(self.ids("approve", "--all"), [])
+        self.assertEqual(self.json("approve", 4)[0]["sensitive"], 1)
+
+    def test_an_unreadable_list_is_not_ignored(self):
+        self.add("Keeps bees")
+        (self.db.parent / "sensitive.txt").write_bytes(b"ok\ncaf\xe9")
+        self.refused("sensitive.txt: line 2", "inject", "--no-sensitive")
+
+    def test_a_random_token_is_flagged_whatever_its_prefix(self):
+        flags = self.flags(UNKNOWN_KEYS)
+        self.assertEqual(flags, dict.fromkeys(flags, 1))
+
+    def test_a_long_name_is_not(self):
+        flags = self.flags(LONG_NAMES)
+        self.assertEqual(flags, dict.fromkeys(flags, 0))
+
+    @needs_posix
+    def test_through_a_link_both_lists_apply(self):
+        self.load("Works on Heron", "Works on Otter", "Keeps bees")
+        (self.db.parent / "sensitive.txt").write_text("heron")
+        (self.folder / "sensitive.txt").write_text("otter")
+        link = self.folder / "link.db"
+        link.symlink_to(self.db)
+        for argv in (["inject", "--no-sensitive"], ["annotate"]):
+            printed = run("--db", link, *argv).out
+            self.assertIn("Keeps bees", printed)
+            self.assertNotRegex(printed, "Heron|Otter")
+
+
+# Unicode's Default_Ignorable_Code_Point.
+IGNORABLE = """ad 34f 61c 115f-1160 17b4-17b5 180b-180f 200b-200f 202a-202e 2060-206f 3164 fe00-fe0f
+    feff ffa0 fff0-fff8 1bca0-1bca3 1d173-1d17a e0000-e0fff"""
+
+
+class InvisibleCharacters(StoreTest):
+    def test_none_hides_in_a_field_or_from_the_screen(self):
+        spans = ([int(end, 16) for end in span.split("-")] for span in IGNORABLE.split())
+        hidden = "".join(chr(code) for span in spans for code in range(span[0], span[-1] + 1))
+        names = ("text", "quote", "category", "scope", "source_id")
+        self.propose(dict.fromkeys(names, f"ast{hidden}hma"))
+        self.assertEqual(self.fields(1, *names, "sensitive"), [*["asthma"] * 5, 1])
+
+    def test_the_joiners_that_scripts_need_stay(self):
+        texts = ["می\u200cخواهم", "👩\u200d🚀", "❤\ufe0f", "❤\ufe0f\u200d🔥", "क्\u200dष"]
+        self.propose(*texts)
+        self.assertEqual(self.texts("list"), texts)

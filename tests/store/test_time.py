@@ -1,0 +1,108 @@
+"""Dates, validity, the log, and the two questions about the past."""
+
+from tests.support.store import StoreTest, proposal
+
+SPELLINGS = {
+    "2026-04-02T00:00:00Z": """2026-04-02 | 2026/04/02 | 2026.4.2 | 20260402 | 2 Apr 2026
+        | April 2, 2026 | Thursday, 2nd of April 2026 | 02-APR-2026 | 2026年4月2日""",
+    "2026-04-02T09:30:00Z": """2026-04-02T09:30:00Z | 2026-04-02 09:30 | 2026-04-02t09:30:00.123456
+        | 2026-04-02T11:30:00+02:00 | 2026-04-01T23:30-1000 | 9:30 am on 2 April, 2026
+        | Thu Apr  2 09:30:00 2026 | 20260402T093000Z | 2026-04-02 09:30:00 UTC
+        | 2026-04-02T15+05:30""",
+    "2026-04-25T12:05:00Z": "25/04/2026 12:05 pm | 4/25/2026 12:05",
+    "2026-04-04T00:00:00Z": "04/04/2026",
+    "2026-02-28T12:00:00Z": "12h",
+    "2025-03-01T00:00:00Z": "1y",
+}
+
+
+class Dates(StoreTest):
+    def setUp(self):
+        super().setUp()
+        self.set_clock("2026-03-01")
+
+    def test_spellings_that_can_mean_only_one_moment(self):
+        for expected, spellings in SPELLINGS.items():
+            for spelling in spellings.split("|"):
+                with self.subTest(spelling):
+                    entry = self.json("add", spelling, "--from", spelling)
+                    self.assertEqual(entry["valid_from"], expected)
+
+    def test_a_span_runs_ahead_only_for_until(self):
+        entry = self.json("add", "a", "--from", "2w", "--until", "30d")
+        self.assertEqual(entry["valid_from"], "2026-02-15T00:00:00Z")
+        self.assertEqual(entry["valid_until"], "2026-03-31T00:00:00Z")
+
+    def test_refusals_name_the_accepted_forms(self):
+        self.refused("ambiguous; write 2026-04-02", "add", "a", "--until", "03/04/2026")
+        self.refused(
+            "before it starts.*2026-04-02", "add", "a", "--from", "1d", "--until", "2020-1-1"
+        )
+        for bad in ("2026-02-30", "3m", "soon", "2026", "25/12/26", "9999999y", "2026-04-02 25:00"):
+            self.refused("not a date; write", "list", "--since", bad)
+        self.refused("not a date", "list", "--since", "2026-04-02 09:30 EST")
+
+
+class Validity(StoreTest):
+    def test_an_entry_is_live_from_its_start_until_its_end(self):
+        self.add("In Lisbon", "--from", "2026-03-02", "--until", "2026-03-04")
+        for day, live in {"01T23:59:59": [], "02": [1], "03T23:59:59": [1], "04": []}.items():
+            self.set_clock(f"2026-03-{day}")
+            self.assertEqual(self.ids("inject", "lisbon"), live, day)
+        self.assertIn("expired 2026-03-04", self.ok("list").out)
+
+    def test_expire_ends_it_now_and_never_extends_it(self):
+        self.set_clock("2026-03-01")
+        self.add("task")
+        self.add("over", "--until", "2020-01-01")
+        self.add("planned", "--from", "2027-01-01")
+        self.propose("waiting")
+        self.refused("is proposed", "expire", 1, 4)
+        ends = [entry["valid_until"][:10] for entry in self.json("expire", 1, 2, 3)]
+        self.assertEqual(ends, ["2026-03-01", "2020-01-01", "2026-03-01"])
+        for day in ("2026-03-01", "2027-06-01"):
+            self.set_clock(day)
+            self.assertEqual(self.ids("inject"), [])
+
+
+class ThePast(StoreTest):
+    def setUp(self):
+        super().setUp()
+        self.set_clock("2026-03-01")
+        self.propose(proposal("Lives in Oslo", said_at="2024-01-01", source_id="diary"))
+        self.set_clock("2026-03-03")
+        self.ok("approve", 1, "--importance", 3)
+        self.set_clock("2026-03-05")
+        self.ok("supersede", 1, "Lives in Bergen", "--from", "2025-06-01")
+
+    def test_as_of_replays_what_the_store_held(self):
+        for day, expected in {
+            "2026-02-28": [],
+            "2026-03-02": [("proposed", 2, None)],
+            "2026-03-04": [("approved", 3, None)],
+            "2026-03-05": [("superseded", 3, 2), ("approved", 3, None)],
+        }.items():
+            held = self.json("list", "--as-of", day)
+            self.assertEqual(
+                [(e["status"], e["importance"], e["superseded_by"]) for e in held], expected
+            )
+        self.assertEqual(self.ids("list", "--as-of", "2026-03-04", "--status", "approved"), [1])
+
+    def test_true_on_follows_validity(self):
+        for day, expected in {"2023-12-31": [], "2025-05-31": [1], "2025-06-01": [2]}.items():
+            self.assertEqual(self.ids("list", "--true-on", day), expected)
+
+    def test_the_log_grows_and_holds_no_words(self):
+        self.ok("forget", "--id", 1)
+        self.assertEqual(
+            [tuple(row.values()) for row in self.json("log", 1)],
+            [
+                ("2026-03-01T00:00:00Z", "propose", 1, "proposed", 2),
+                ("2026-03-03T00:00:00Z", "approve", 1, "approved", 3),
+                ("2026-03-05T00:00:00Z", "supersede", 1, "superseded", 3),
+                ("2026-03-05T00:00:00Z", "forget", 1, None, None),
+            ],
+        )
+        self.assertEqual(self.ids("list", "--as-of", "2026-03-04", "--true-on", "2025-01-01"), [])
+        self.assertEqual(self.files_holding("oslo") + self.files_holding("diary"), [])
+        self.refused("no entry 7", "log", 7)

@@ -1,0 +1,1 @@
+"""What several tests share: base classes, stand-in servers and sample files."""

@@ -1,0 +1,67 @@
+"""Stand-ins for what is around memstore: hosts' events, model commands and repositories."""
+
+import json
+import os
+import shlex
+import sys
+import unittest
+
+from tests.support.store import ROOT, StoreTest, tool_call
+
+# Imported, so that many processes share one compilation.
+IMPORTED_PROGRAM = [
+    sys.executable,
+    "-S",
+    "-c",
+    f"import sys; sys.path.insert(0, {str(ROOT)!r}); import memstore; sys.exit(memstore.main())",
+]
+needs_posix = unittest.skipUnless(os.name == "posix", "needs a POSIX shell, links or a terminal")
+
+
+def start_event(session="one", **fields):
+    return json.dumps({"hook_event_name": "SessionStart", "session_id": session, **fields})
+
+
+def prompt_event(prompt, session="one", **fields):
+    named = {"hook_event_name": "UserPromptSubmit", "session_id": session, "prompt": prompt}
+    return json.dumps({**named, **fields})
+
+
+def statements_in(printed):
+    lines = (line.removesuffix(" [inferred]") for line in printed.splitlines())
+    return [line[2:] for line in lines if line.startswith("- ")]
+
+
+class AssistantTest(StoreTest):
+    def hook(self, event, *flags):
+        return statements_in(self.ok("hook", *flags, stdin=event).out)
+
+    def call_tool(self, name, *flags, **arguments):
+        return json.loads(self.ok("mcp", *flags, stdin=tool_call(name, **arguments)).out)["result"]
+
+    def model(self, script):
+        """A shell command that keeps each prompt, and then runs the script with it on stdin."""
+        folder = shlex.quote(str(self.folder))
+        return (
+            f"cd {folder}; cat > last-prompt; cat last-prompt >> prompts; ({script}) < last-prompt"
+        )
+
+    def model_saying(self, reply):
+        return self.model(f"printf %s {shlex.quote(reply)}")
+
+    def prompts(self):
+        path = self.folder / "prompts"
+        return path.read_text("utf-8").split("</memstore-task>")[:-1] if path.exists() else []
+
+    def repository(self, name):
+        (self.folder / name / ".git").mkdir(parents=True)
+        return self.folder / name
+
+    def work_in(self, folder):
+        self.addCleanup(os.chdir, os.getcwd())
+        folder.mkdir(parents=True, exist_ok=True)
+        os.chdir(folder)
+
+    @property
+    def record(self):
+        return self.db.with_name(self.db.name + ".sent")

@@ -1,0 +1,159 @@
+"""Ways to drive memstore as a user does, against a temporary store."""
+
+import contextlib
+import io
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import unittest
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import memstore
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = [sys.executable, str(ROOT / "memstore.py")]
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def run(*argv, stdin=b""):
+    """The whole command line, in this process, which is many times faster than a new one."""
+    data = stdin.encode() if isinstance(stdin, str) else stdin
+    out, err = io.StringIO(), io.StringIO()
+    keyboard = mock.patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(data), "utf-8"))
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), keyboard:
+        status = memstore.main([str(word) for word in argv])
+    return Result(status, out.getvalue(), err.getvalue())
+
+
+def sql(path, statement, *parameters):
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as db:
+        return db.execute(statement, parameters).fetchall()
+
+
+def proposal(text, **fields):
+    return {"text": text, "quote": text, **fields}
+
+
+def hook_event(prompt=None):
+    name = "SessionStart" if prompt is None else "UserPromptSubmit"
+    return json.dumps({"hook_event_name": name, "prompt": prompt})
+
+
+def tool_call(name, **arguments):
+    params = {"name": name, "arguments": arguments}
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}) + "\n"
+
+
+def dying_program(function, *, after=False, unless="False"):
+    """The program, made to die without any clean-up before or after one of its functions runs."""
+    script = f"""
+import os, sys
+sys.path.insert(0, {str(ROOT)!r})
+import memstore
+original = memstore.{function}
+def die(*args, **named):
+    if {unless}:
+        return original(*args, **named)
+    if {after}:
+        original(*args, **named)
+    os._exit(137)
+memstore.{function} = die
+memstore.main()"""
+    return [sys.executable, "-c", script]
+
+
+class StoreTest(unittest.TestCase):
+    """Each test has its own folder, which is also its home, so no default finds a real store."""
+
+    maxDiff = None
+
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name).resolve()
+        self.db = self.folder / "store" / "memstore.db"
+        self.patch(
+            mock.patch.dict(
+                os.environ, HOME=str(self.folder), MEMSTORE_DB="", MEMDIR="", NO_COLOR=""
+            )
+        )
+
+    def patch(self, patcher):
+        self.addCleanup(patcher.stop)
+        return patcher.start()
+
+    def set_clock(self, when):
+        moment = datetime.fromisoformat(when).replace(tzinfo=timezone.utc)
+        if not hasattr(self, "clock"):
+            self.clock = self.patch(mock.patch.object(memstore, "clock"))
+        self.clock.return_value = moment
+
+    def run_command(self, *argv, stdin=b""):
+        return run("--db", self.db, *argv, stdin=stdin)
+
+    def ok(self, *argv, stdin=b""):
+        result = self.run_command(*argv, stdin=stdin)
+        self.assertEqual(result.status, 0, result)
+        return result
+
+    def json(self, *argv, stdin=b""):
+        return json.loads(self.ok("--json", *argv, stdin=stdin).out)
+
+    def refused(self, cause, *argv, stdin=b""):
+        """Exit 2, one line that names the cause, and not a byte changed."""
+        before = self.db.read_bytes() if self.db.is_file() else None
+        result = self.run_command("-q", *argv, stdin=stdin)
+        self.assertEqual(result.status, 2, result)
+        self.assertRegex(result.err, rf"\Aerror: (?!unexpected).*(?:{cause}).*\n\Z")
+        if before is not None:
+            self.assertEqual(self.db.read_bytes(), before)
+
+    def add(self, *argv):
+        return self.json("add", *argv)["id"]
+
+    def propose(self, *items):
+        items = [proposal(item) if isinstance(item, str) else item for item in items]
+        return self.json("propose", "-", stdin=json.dumps(items))
+
+    def load(self, *items):
+        self.propose(*items)
+        self.ok("approve", "--all")
+
+    def texts(self, *argv, stdin=b""):
+        return [entry["text"] for entry in self.json(*argv, stdin=stdin)]
+
+    def ids(self, *argv):
+        return [entry["id"] for entry in self.json(*argv)]
+
+    def fields(self, entry_id, *names):
+        entry = self.json("show", entry_id)
+        return [entry[name] for name in names]
+
+    def spawn(self, *argv, program=PROGRAM, **options):
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [*program, "--db", str(self.db), *map(str, argv)]
+        process = subprocess.Popen(command, **{**streams, **options})
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
+        return process
+
+    def run_process(self, *argv, stdin=b"", **options):
+        process = self.spawn(*argv, **options)
+        out, err = process.communicate(stdin, timeout=120)
+        return Result(process.returncode, (out or b"").decode(), err.decode())
+
+    def files_holding(self, text):
+        """Every file beside the store, snapshots included, with these bytes in any case."""
+        files = (path for path in self.db.parent.rglob("*") if path.is_file())
+        return [path.name for path in files if text.encode().lower() in path.read_bytes().lower()]
