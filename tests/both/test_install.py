@@ -6,6 +6,7 @@ import subprocess
 import sys
 import unittest
 
+from tests import REAL_ENVIRONMENT
 from tests.support.store import ROOT, StoreTest
 
 SHIPPED = ("memstore.py", "qwen_propose.py", "pyproject.toml", "README.md", "LICENSE")
@@ -14,8 +15,6 @@ SHIPPED = ("memstore.py", "qwen_propose.py", "pyproject.toml", "README.md", "LIC
 @unittest.skipUnless(os.environ.get("MEMSTORE_TEST_INSTALL"), "needs a package index")
 class Installed(StoreTest):
     def setUp(self):
-        # pip keeps its settings in the real home folder, which StoreTest hides.
-        self.pip_environment = dict(os.environ)
         super().setUp()
         self.source = self.folder / "source"
         self.source.mkdir()
@@ -25,7 +24,8 @@ class Installed(StoreTest):
 
     def pip(self, *argv):
         pip = [self.folder / "env" / "bin" / "pip", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([*pip, *argv], check=True, env=self.pip_environment)
+        # pip keeps its settings in the real home folder.
+        subprocess.run([*pip, *argv], check=True, env=REAL_ENVIRONMENT)
 
     def assert_a_chat_reaches_a_prompt(self):
         shutil.rmtree(self.source)

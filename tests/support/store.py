@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shlex
 import sqlite3
 import subprocess
 import sys
@@ -15,9 +16,38 @@ from typing import NamedTuple
 from unittest import mock
 
 import memstore
+from tests import home_variables
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = [sys.executable, str(ROOT / "memstore.py")]
+
+
+def can_make_links():
+    """Windows allows it only to some accounts, and Wine claims success and does nothing."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(OSError):
+        os.symlink(folder, os.path.join(folder, "link"))
+        return os.path.islink(os.path.join(folder, "link"))
+    return False
+
+
+on_windows = os.name == "nt"
+needs_windows = unittest.skipUnless(on_windows, "needs Windows")
+needs_posix = unittest.skipIf(on_windows, "Windows has no POSIX shell, signals or terminal")
+needs_modes = unittest.skipIf(on_windows, "Windows has no permission bits")
+needs_links = unittest.skipUnless(can_make_links(), "symbolic links can't be made here")
+
+
+def bare_environment(home, **variables):
+    """For a child that is to inherit nothing but what Python needs in order to start."""
+    needed = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "PATH", "TEMP") if on_windows else ()
+    inherited = {name: os.environ[name] for name in needed if name in os.environ}
+    return {**inherited, **home_variables(home), **variables}
+
+
+def python_command(script, *arguments):
+    """A line that runs a Python file, for the system's own shell."""
+    words = [sys.executable, "-S", str(script), *map(str, arguments)]
+    return " ".join(f'"{word}"' for word in words) if on_windows else shlex.join(words)
 
 
 class Result(NamedTuple):
@@ -83,11 +113,8 @@ class StoreTest(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name).resolve()
         self.db = self.folder / "store" / "memstore.db"
-        self.patch(
-            mock.patch.dict(
-                os.environ, HOME=str(self.folder), MEMSTORE_DB="", MEMDIR="", NO_COLOR=""
-            )
-        )
+        unset = dict.fromkeys(("MEMSTORE_DB", "MEMDIR", "NO_COLOR"), "")
+        self.patch(mock.patch.dict(os.environ, **home_variables(self.folder), **unset))
 
     def patch(self, patcher):
         self.addCleanup(patcher.stop)
