@@ -32,7 +32,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from functools import cache, cached_property, lru_cache
-from itertools import chain, combinations, filterfalse, islice, zip_longest
+from itertools import chain, combinations, filterfalse, islice, product, zip_longest
 from operator import attrgetter, itemgetter, mul
 
 TYPE_CHECKING = False
@@ -54,7 +54,7 @@ else:
 
 
 __all__ = ["main"]
-__version__ = "1.3.0"
+__version__ = "1.4.0"
 RELEASED = "2026-12-25"
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -596,30 +596,19 @@ RUN_OF_MARKS = r"((?:[^\w\s\0-\x7f]|[\uff9e\uff9f]){30})"
 JOINER = r"[\u200c\u200d\ufe00-\ufe0f]"
 # No script needs one between ASCII characters, or more than two in a row.
 IDLE_JOINERS = rf"(?<![^\0-\x7f]){JOINER}+(?![^\0-\x7f])|(?<={JOINER}{{2}}){JOINER}+"
-ENCODING_SIGNS = (
-    (rb"\xff\xfe\0\0|\0\0\xfe\xff", "utf-32"),
-    (rb"\xff\xfe|\xfe\xff", "utf-16"),
-    (rb"[^\0]\0", "utf-16-le"),
-    (rb"\0[^\0]", "utf-16-be"),
-)
 
 
-def decode(data: bytes) -> str:
-    """Read a file as editors and shells save it: UTF-8 or UTF-16, with or without a BOM."""
-    encoding = next((name for sign, name in ENCODING_SIGNS if re.match(sign, data)), "utf-8")
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Read UTF-8, 16 or 32. A prompt or a reply is worth reading even with a bad byte in it."""
+    import json
+
+    encoding = json.detect_encoding(data)
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        return data.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise MemstoreError(f"line {line} is not {encoding.upper()}; save it as UTF-8") from None
-
-
-def decode_leniently(data: bytes) -> str:
-    """For a prompt or a reply, which is worth reading even with a bad byte in it."""
-    try:
-        return decode(data)
-    except MemstoreError:
-        return data.decode(errors="replace")
+        name = encoding.removesuffix("-sig").upper()
+        raise MemstoreError(f"line {line} is not {name}; save it as UTF-8") from None
 
 
 def clean(text: str) -> str:
@@ -638,9 +627,25 @@ def one_line(text: str) -> str:
     return " ".join(clean(text).split())
 
 
+def unbroken(text: str) -> str:
+    """On one line, with its spacing as it is."""
+    return clean(text).replace("\n", " ").replace("\t", " ")
+
+
+def spellings(name: str) -> list[str]:
+    """A name with its accents composed, and then apart from their letters, as macOS writes them."""
+    if name.isascii():
+        return [name]
+    from unicodedata import normalize
+
+    pieces = re.split(RUN_OF_MARKS, name)
+    forms = ("".join(normalize(form, piece) for piece in pieces) for form in ("NFC", "NFD"))
+    return list(dict.fromkeys([*forms, name]))
+
+
 def clean_name(name: str) -> str:
-    """Clean the name of a source or scope. Names are matched exactly, so their spacing stays."""
-    return clean(name).replace("\n", " ").replace("\t", " ")
+    """The stored form of a source's or a scope's name. Names are matched exactly."""
+    return spellings(unbroken(name))[0]
 
 
 def clean_label(label: str) -> str:
@@ -729,6 +734,10 @@ def ticks(moment: str = "") -> int:
     """Microseconds since 1970, now or at a stored time. They order changes between stores."""
     time_given = datetime.fromisoformat(moment.replace("Z", "+00:00")) if moment else clock()
     return round(time_given.timestamp() * 1_000_000)
+
+
+def stamp_of_tick(tick: int) -> str:
+    return stamp(datetime.fromtimestamp(0, timezone.utc) + timedelta(microseconds=tick))
 
 
 def days_from_now(days: float) -> str:
@@ -1176,8 +1185,6 @@ class Field(NamedTuple):
     help: str = ""
     # The log keeps its past values, so it can change without a new version of the entry.
     logged: bool = False
-    # The field that dates its last change, by which `sync` merges it. Evidence has none.
-    dated_by: str = ""
     # Bookkeeping, which no command shows.
     internal: bool = False
 
@@ -1211,10 +1218,10 @@ def read_cues(value: object) -> str:
 
 
 class Entry(NamedTuple):
-    """One statement with its evidence. The id is 0 until it is stored.
+    """One row of the store: a version of an entry, with its evidence. The id is 0 until stored.
 
     This is the one table of fields. A new field needs a line here, and a migration step that adds
-    its column.
+    its column. The Versions section explains the internal ones.
     """
 
     # fmt: off
@@ -1224,46 +1231,53 @@ class Entry(NamedTuple):
         flag="--quote Q", help="the evidence (default: the text)")
     source_id: str | None = field(None, cleaner=clean_name, longest=500, proposed=True,
         flag="--source S", help="the conversation it came from")
-    origin: str = field("inferred", choices=ORIGINS, proposed=True, dated_by="changed")
-    kind: str = field("fact", choices=KINDS, proposed=True, dated_by="changed",
+    origin: str = field("inferred", choices=ORIGINS, proposed=True)
+    kind: str = field("fact", choices=KINDS, proposed=True,
         flag="--kind K", help="fact, or correction: injected always, and first")
     importance: int = field(2, choices=(1, 2, 3), proposed=True, logged=True,
-        dated_by="importance_changed",
         flag="--importance N", help="1 to 3; 3 is highest (default: 2)")
-    status: str = field("proposed", choices=STATUSES, logged=True, dated_by="changed")
-    superseded_by: int | None = field(None, logged=True, dated_by="changed")
+    status: str = field("proposed", choices=STATUSES, logged=True)
+    superseded_by: int | None = field(None, logged=True)
     sensitive: int = field(0, reader=read_flag, proposed=True)
     created: str = field("", is_time=True)
-    decided: str | None = field(None, is_time=True, logged=True, dated_by="changed")
+    decided: str | None = field(None, is_time=True, logged=True)
     category: str | None = field(None, cleaner=clean_label, longest=100, proposed=True,
-        dated_by="changed",
-        flag="--category C", help="a label, such as preference, lesson or task")
+        flag="--category C", help="a label, such as preference, lesson, task or handoff")
     scope: str | None = field(None, cleaner=clean_name, longest=500, proposed=True,
         flag="--scope S", help="inject it only where this scope is named")
     said_at: str | None = field(None, is_time=True, proposed=True)
     valid_from: str | None = field(None, is_time=True, proposed=True, logged=True,
-        dated_by="changed",
         flag="--from WHEN", help="when it starts to be true")
     valid_until: str | None = field(None, is_time=True, proposed=True, logged=True,
-        dated_by="changed",
         flag="--until WHEN", help="when it stops: a date, or a span such as 30d")
-    cues: str | None = field(None, reader=read_cues, proposed=True, dated_by="cues_changed",
+    cues: str | None = field(None, reader=read_cues, proposed=True,
         flag="--cues WORDS", help="words that a request it bears on might hold")
-    shared: int = field(0, dated_by="shared_changed")
+    shared: int = field(0)
+    on_command: str | None = field(None, cleaner=one_line, longest=500, proposed=True,
+        flag="--on-command WORDS", help="a correction to show just before this command runs")
+    on_path: str | None = field(None, cleaner=clean_name, longest=500, proposed=True,
+        flag="--on-path GLOBS", help="a correction to show just before such a file changes")
+    # The entry that approving this proposal will supersede.
+    replaces: int | None = field(None)
     # Set by `expire`, so that no clock can bring the entry back.
-    ended: int = field(0, internal=True, dated_by="changed")
-    # The entry that this one was reworded from, or replaced.
-    former: int | None = field(None, internal=True, dated_by="changed")
-    # Counts the versions of one text in one scope. With those two, it names an entry in any store.
-    generation: int = field(0, internal=True)
+    ended: int = field(0, internal=True)
+    # The row that this one was edited from, or that it superseded.
+    former: int | None = field(None, internal=True)
     # The SCREEN_VERSION that found it harmless.
     screened: int = field(0, internal=True)
-    # In ticks: when its words entered a store, and when its fields last changed, or 0.
+    # The scope that a proposal came with, if it was given another since. "-" stands for none.
+    first_scope: str | None = field(None, internal=True)
+    # The entry that this row is a version of. It starts with the tick of the entry's first row.
+    uid: str = field("", internal=True)
+    # The tick at which this row was written, and whether an edit has since replaced it.
+    version: int = field(0, internal=True)
+    is_old: int = field(0, internal=True)
+    # The newest `version` among the other entries with these words that its store knew of.
+    follows: int = field(0, internal=True)
+    # The tick of each field's last change, as in "kind:1772393400000000 status:1772393500000000".
+    change_times: str = field("", internal=True)
+    # The tick at which its words entered a store. Blocks on a whole source go by it.
     born: int = field(0, internal=True)
-    changed: int = field(0, internal=True, dated_by="changed")
-    importance_changed: int = field(0, internal=True, dated_by="importance_changed")
-    cues_changed: int = field(0, internal=True, dated_by="cues_changed")
-    shared_changed: int = field(0, internal=True, dated_by="shared_changed")
     # fmt: on
 
     @property
@@ -1282,6 +1296,37 @@ class Entry(NamedTuple):
     def stands(self) -> bool:
         return self.status == "approved" and not self.is_over
 
+    @property
+    def is_tied(self) -> bool:
+        """Whether it is a correction about one action."""
+        return self.kind == "correction" and bool(self.on_command or self.on_path)
+
+    @property
+    def is_handoff(self) -> bool:
+        return self.kind == "fact" and self.category == "handoff"
+
+    @property
+    def key(self) -> str:
+        """Names this row in every store, which its id does not."""
+        return f"{self.uid}/{self.version}"
+
+    @property
+    def times(self) -> dict[str, int]:
+        pairs = (pair.split(":") for pair in self.change_times.split())
+        return {name: int(tick) for name, tick in pairs}
+
+    @property
+    def last_change(self) -> int:
+        return max([self.version, *self.times.values()])
+
+    @property
+    def was_approved(self) -> bool:
+        return "approved" in self.times
+
+    def with_times(self, times: dict[str, int]) -> Entry:
+        pairs = (f"{name}:{tick}" for name, tick in sorted(times.items()) if tick)
+        return self._replace(change_times=" ".join(pairs))
+
     def expired_at(self, moment: str) -> bool:
         return self.valid_until is not None and self.valid_until <= moment
 
@@ -1294,6 +1339,8 @@ FIELDS = dict(zip(Entry._fields, DECLARED))
 PUBLIC_FIELDS = [name for name in FIELDS if not FIELDS[name].internal]
 PROPOSAL_FIELDS = [name for name in FIELDS if FIELDS[name].proposed]
 LOGGED_FIELDS = [name for name in FIELDS if FIELDS[name].logged]
+TIE_FIELDS = ("on_command", "on_path")
+LINK_FIELDS = ("superseded_by", "former", "replaces")
 
 
 def read_field(name: str, value: object) -> Any:
@@ -1340,14 +1387,192 @@ def checked(entry: Entry) -> Entry:
     return entry
 
 
+def with_fields(entry: Entry, fields: Record) -> Entry:
+    """Only a correction has a tie. So a tie makes one, and what is made a fact loses its tie."""
+    draft = entry._replace(**fields)
+    gives_tie = any(fields.get(name) for name in TIE_FIELDS)
+    if fields.get("kind") == "fact":
+        if gives_tie:
+            raise MemstoreError("only a correction can be tied to an action; change the kind")
+        return draft._replace(on_command=None, on_path=None)
+    return draft._replace(kind="correction") if gives_tie else draft
+
+
 def amended(entry: Entry, fields: Record) -> Entry:
     """With the fields that the operator gave. Their own words need no other evidence."""
-    draft = entry._replace(**fields)
+    draft = with_fields(entry, fields)
     return checked(draft._replace(quote=draft.quote or draft.text))
 
 
 def differences(before: Entry, after: Entry) -> Record:
     return {name: new for name, old, new in zip(Entry._fields, before, after) if old != new}
+
+
+def may_hold_secret(entry: Entry) -> bool:
+    """A rule such as "never log passwords" names a kind of secret, and gives no value."""
+    if "credentials (" not in Screen().why(entry.text, entry.quote):
+        return False
+    gives_value = re.search(r'[\d:="`]|[^\0-\x7f]|\b(?:is|use|my|our)\b', entry.text + entry.quote)
+    is_ban = entry.kind == "correction" and re.match(r"(?i)never |do not |don't ", entry.text)
+    return not is_ban or bool(gives_value)
+
+
+def unshared_if_secret(entry: Entry) -> Entry:
+    return entry._replace(shared=0) if entry.shared and may_hold_secret(entry) else entry
+
+
+def former_source(source: str) -> str:
+    """The proposer tells files of one name apart by an ending, which release 1.3.0 did not add."""
+    return re.sub(r"@[0-9a-f]{8}\Z", "", source) if source[-9:-8] == "@" else source
+
+
+# -- Versions --------------------------------------------------------------------------------------
+
+# An entry keeps its `uid` for life. `edit` writes a new row for it, a version, and leaves the old
+# row as history; `supersede` starts another entry. Each row notes when each of its fields last
+# changed. That is all that merging needs, and this is how it works.
+#
+# To merge, gather every row of one uid from all stores, and put the rows in the order in which they
+# were written. Each field takes its latest change, whichever row or store that was made in. The
+# last row is the entry as it is now, and the rest are old versions.
+#
+# For example, stores A and B both have "Has astma". At 9:00 B mends the typo, which writes row 2.
+# At 9:05 A, which still has only row 1, runs `edit --no-share` on it. After a sync, row 2 has its
+# text from 9:00 and its sharing from 9:05, just as if one store had been given both commands. Had A
+# forgotten the entry at 9:05, its block would name the uid, and so take both rows (see Blocks).
+#
+# Four details follow from what one store would have done:
+# - A sensitive flag is never lowered, so it holds if any row has it.
+# - Superseding ends an entry. Its status and expiry then outrank any that were set elsewhere.
+# - Rewording a proposal approves nothing. Rows that were never approved come before those that
+#   were, and their words have no time, so the words that go live are the ones that were approved.
+# - Two stores may each be given the same words in the same scope, under two uids. One store would
+#   have kept one entry, so they are joined (see Merging).
+
+# Besides fields, `change_times` has three events: when the entry was last "approved", when its
+# validity was last "renewed", and when it was "replaced" or that was undone.
+WORDS = ("text", "quote", "source_id", "said_at", "origin")
+# Each field that is merged, and the name under which the time of its change is noted.
+TIMED_AS = {
+    **{name: name for name in PUBLIC_FIELDS if name not in ("id", "sensitive")},
+    "decided": "status",
+    "superseded_by": "status",
+    "ended": "valid_until",
+}
+STANDING = ("status", "valid_until")
+# Stands for the time of what was approved but has not changed since: before any real time, and
+# after whatever a proposal came with.
+LONG_AGO = 1_000
+# Of two changes at the very same time, the one that shows a model less scores higher.
+CAUTION: dict[str, Callable[[Entry], Any]] = {
+    "status": lambda row: ("approved", "proposed", "rejected", "superseded").index(row.status),
+    "valid_until": lambda row: (row.ended, -ticks(row.valid_until or "9999-01-01T00:00:00Z")),
+    "kind": lambda row: row.kind == "fact",
+    "importance": lambda row: -row.importance,
+    "shared": lambda row: -row.shared,
+}
+
+
+def recency(row: Entry) -> dict[str, tuple[int, int]]:
+    """For each name in TIMED_AS, a value that is greater where the change outranks another."""
+    times = row.times
+    earliest = LONG_AGO if "approved" in times else 0
+    replaced = times.get("replaced", 0)
+    return {
+        name: (replaced if name in STANDING else 0, max(times.get(name, 0), earliest))
+        for name in TIMED_AS.values()
+    }
+
+
+def inheriting(row: Entry, other: Entry, *, also: Collection[str] = ()) -> Entry:
+    """The row with each change that is later in the other row, and with those in `also`."""
+    own, others = recency(row), recency(other)
+    taken = {name for name in own if others[name] > own[name]}.union(also)
+    fields = {name: getattr(other, name) for name in TIMED_AS if TIMED_AS[name] in taken}
+    times, other_times = row.times, other.times
+    for name in taken:
+        times[name] = other_times.get(name, 0)
+    for event in ("approved", "renewed", "replaced"):
+        times[event] = max(times.get(event, 0), other_times.get(event, 0))
+    return row._replace(**fields, sensitive=max(row.sensitive, other.sensitive)).with_times(times)
+
+
+def merged(one: Entry, other: Entry) -> Entry:
+    """Two stores' copies of one row. The result is the same in either order."""
+
+    def tie_breaker(row: Entry, name: str) -> tuple[object, ...]:
+        values = [str(getattr(row, field) or "") for field in TIMED_AS if TIMED_AS[field] == name]
+        is_current = name in STANDING and not row.is_old
+        return is_current, CAUTION.get(name, bool)(row), values
+
+    own, others = recency(one), recency(other)
+    ties = (name for name in own if own[name] == others[name])
+    lost = [name for name in ties if tie_breaker(other, name) > tie_breaker(one, name)]
+    return inheriting(one, other, also=lost)._replace(
+        # A proposal that one store reworded is no old version if another store approved it.
+        is_old=max((row.was_approved, row.is_old) for row in (one, other))[1],
+        former=max(one.former, other.former, key=lambda link: str(link or "")),
+        first_scope=max(one.first_scope, other.first_scope, key=lambda scope: scope or ""),
+        follows=max(one.follows, other.follows),
+        born=min(one.born, other.born),
+    )
+
+
+def as_old_version(row: Entry, successor: Entry, link: Any) -> Entry:
+    """A row once an edit has replaced it. Only the current version has a standing of its own."""
+    times = {name: tick for name, tick in row.times.items() if name not in (*STANDING, "replaced")}
+    row = row._replace(is_old=1, ended=0).with_times(times)
+    if not row.was_approved:
+        # It counts as rejected, so that its words are not queued again.
+        decided = stamp_of_tick(max(row.version, successor.version))
+        return row._replace(status="rejected", decided=decided, valid_until=None)
+    # The successor is true for all the time that this row was.
+    start = row.valid_from or row.dated
+    return row._replace(
+        status="superseded", superseded_by=link, decided=successor.decided, valid_until=start
+    )
+
+
+class History:
+    """The rows of one entry, in order. The last is the current version."""
+
+    def __init__(self, rows: Iterable[Entry]) -> None:
+        self.rows = list(rows)
+        if len(self.rows) > 1:
+            self.rows.sort(key=lambda row: (row.was_approved, row.version))
+        self.current = self.rows[-1]
+
+    @classmethod
+    def merging(cls, copies: Iterable[Entry]) -> History:
+        """From the rows that any number of stores have of it. Their links are keys, not ids."""
+        by_version: dict[int, Entry] = {}
+        for copy in copies:
+            held = by_version.get(copy.version, copy)
+            by_version[copy.version] = copy if held == copy else merged(held, copy)
+        rows = cls(by_version.values()).rows
+        for place in range(1, len(rows)):
+            rows[place] = inheriting(rows[place], rows[place - 1])
+        if rows[-1].is_old:  # Its successor was forgotten, and it must not come back to life.
+            rows[-1] = as_old_version(rows[-1], rows[-1], None)
+        for place in reversed(range(len(rows) - 1)):
+            rows[place] = as_old_version(rows[place], rows[place + 1], rows[place + 1].key)
+        return cls(rows)
+
+    def end_of(self, row: Entry) -> float:
+        """The tick until which a row's words were in force, so that one store refused a twin."""
+        current, end = self.current, math.inf
+        if current.status == "superseded":
+            end = current.times.get("replaced", current.version)
+        elif current.valid_until and current.was_approved:
+            end = max(ticks(current.valid_until), current.times.get("valid_until", 0))
+        return min([end, *(other.version for other in self.rows if other.version > row.version)])
+
+
+def histories(rows: Iterable[Entry]) -> dict[str, History]:
+    by_uid = defaultdict(list)
+    for row in rows:
+        by_uid[row.uid].append(row)
+    return {uid: History(versions) for uid, versions in by_uid.items()}
 
 
 # -- Index terms -----------------------------------------------------------------------------------
@@ -1423,7 +1648,8 @@ def read_candidate(item: object) -> Entry:
     if status in ("rejected", "superseded"):
         raise MemstoreError(f"its status is {status}")
     fields = {name: read_field(name, given[name]) for name in PROPOSAL_FIELDS if name in given}
-    return checked(Entry(**{name: value for name, value in fields.items() if value is not None}))
+    present = {name: value for name, value in fields.items() if value is not None}
+    return checked(with_fields(Entry(), present))
 
 
 def parse_json_values(text: str, **options: Any) -> Iterator[Any]:
@@ -1478,18 +1704,23 @@ class Batch:
 
     def __init__(self) -> None:
         self.candidates: list[Entry] = []
+        # For a candidate that has them, the quotes under which an older proposer gave its parts.
+        self.parts: dict[Entry, list[str]] = {}
         self.problems: list[str] = []
         self.unknown_keys: set[str] = set()
 
     def read(self, name: str, data: bytes) -> None:
-        known_keys = {*PUBLIC_FIELDS, "close"}
+        known_keys = {*PUBLIC_FIELDS, "close", "parts"}
         for position, item in enumerate(parse_items(data), 1):
-            if isinstance(item, dict):
-                self.unknown_keys.update(normal_keys(item).keys() - known_keys)
+            given = normal_keys(item) if isinstance(item, dict) else {}
+            self.unknown_keys.update(given.keys() - known_keys)
             try:
                 self.candidates.append(read_candidate(item))
             except MemstoreError as error:
                 self.problems.append(f"{name}: item {position} skipped: {error}")
+                continue
+            if isinstance(given.get("parts"), list):
+                self.parts[self.candidates[-1]] = [clean(str(part)) for part in given["parts"]]
 
 
 # == Store =========================================================================================
@@ -1553,7 +1784,37 @@ FORMAT_2 = (
     """CREATE TABLE folders (
         path TEXT PRIMARY KEY, owner TEXT NOT NULL, newest TEXT NOT NULL, owed INTEGER NOT NULL)""",
 )
-TABLES = ("entries", "log", "blocks", "folders", "settings", "vectors")
+# Format 2's `generation`, `changed` and `*_changed` are unused from here on. They stay, because
+# SQLite before 3.35 can't drop a column.
+FORMAT_3 = (
+    *(f"ALTER TABLE entries ADD {name} TEXT" for name in ("on_command", "on_path", "first_scope")),
+    "ALTER TABLE entries ADD replaces INTEGER",
+    "ALTER TABLE entries ADD uid TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE entries ADD change_times TEXT NOT NULL DEFAULT ''",
+    *(
+        f"ALTER TABLE entries ADD {column} INTEGER NOT NULL DEFAULT 0"
+        for column in ("version", "is_old", "follows")
+    ),
+    "CREATE INDEX entries_by_uid ON entries (uid)",
+    # Each of these four lets a hook answer without reading the whole table.
+    """CREATE INDEX entries_by_scope ON entries (scope, status, kind, importance)
+        WHERE scope IS NOT NULL""",
+    "CREATE INDEX entries_waiting ON entries (created) WHERE status = 'proposed'",
+    "CREATE INDEX entries_tied ON entries (importance) WHERE coalesce(on_command, on_path) NOTNULL",
+    "CREATE INDEX entries_withheld ON entries (status, scope) WHERE sensitive AND NOT shared",
+    "ALTER TABLE blocks ADD uid TEXT",
+    "ALTER TABLE blocks ADD words BLOB",
+    "ALTER TABLE blocks ADD seen INTEGER",
+    *(
+        f"ALTER TABLE blocks ADD {column} INTEGER NOT NULL DEFAULT 0"
+        for column in ("version", "until", "follows", "whole")
+    ),
+    # The files that the store at `owner` wrote into sync folders, and whether a scrub is owed.
+    """CREATE TABLE sync_files (
+        path TEXT PRIMARY KEY, owner TEXT NOT NULL, owed INTEGER NOT NULL DEFAULT 0)""",
+    "INSERT INTO settings VALUES ('secret', randomblob(32))",
+)
+TABLES = ("entries", "log", "blocks", "folders", "settings", "vectors", "sync_files")
 
 
 def placeholders(count: int) -> str:
@@ -1722,13 +1983,29 @@ CRITERIA = {
     "ids": "id IN ({})",
     "between": "id BETWEEN ? AND ?",
     "scopes": "(scope IS NULL OR scope IN ({}))",
+    "in_scopes": "scope IS NOT NULL AND scope IN ({})",
+    "other_scopes": "coalesce(scope, '') NOT IN ({})",
     "source": "source_id = ?",
+    "sources": "source_id IN ({})",
+    "waiting_since": "status = 'proposed' AND created >= ?",
+    "tied": "coalesce(on_command, on_path) NOTNULL",
+    "untied": "coalesce(on_command, on_path) ISNULL",
+    "withheld": "sensitive AND NOT shared",
     "recent": f"{DATED} >= ?",  # A brief needs it beside the request's own "since".
     "categories": "category IS NOT NULL AND category IN ({})",
     "other_categories": "coalesce(category, '') NOT IN ({})",
     "has_cues": "(cues IS NOT NULL) = ?",
     "has_vector": "EXISTS (SELECT 1 FROM vectors WHERE id = entries.id) = ?",
     **{name: f"{name} = ?" for name in (*FIELDS, "fingerprint")},
+}
+# Without statistics, SQLite would prefer the index on the status to these.
+BEST_INDEXES = {
+    "ids": "NOT INDEXED",
+    "tied": "INDEXED BY entries_tied",
+    "withheld": "INDEXED BY entries_withheld",
+    "waiting_since": "INDEXED BY entries_waiting",
+    "categories": "INDEXED BY entries_by_category",
+    "in_scopes": "INDEXED BY entries_by_scope",
 }
 REPLAYED_ENTRIES = f"""(
     SELECT {", ".join(f"{'log' if f in LOGGED_FIELDS else 'entries'}.{f}" for f in Entry._fields)}
@@ -1773,27 +2050,32 @@ class Store:
     def flags(self, entry: Entry) -> bool:
         return bool(entry.sensitive or self.sensitivity(entry))
 
-    def select(
-        self, *, order: str = "id", as_of: str | None = None, **criteria: Any
-    ) -> Iterator[Entry]:
+    def select(self, *, order: str = "id", **criteria: Any) -> Iterator[Entry]:
         """The entries that meet every one of CRITERIA that is given and not None."""
-        table, values = "entries", []
+        source, values = self.rows_meeting(**criteria)
+        rows = self.db.execute(f"SELECT {COLUMNS} FROM {source} ORDER BY {order}", values)
+        return map(Entry._make, rows)
+
+    def count(self, **criteria: Any) -> int:
+        source, values = self.rows_meeting(**criteria)
+        return int(self.db.value(f"SELECT count(*) FROM {source}", *values))
+
+    def rows_meeting(self, *, as_of: str | None = None, **criteria: Any) -> tuple[str, list[Any]]:
+        """The SQL that follows FROM, and its parameters."""
+        given = {name: value for name, value in criteria.items() if value is not None}
+        index = next((BEST_INDEXES[name] for name in BEST_INDEXES if name in given), "")
+        table, values = f"entries {index}", []
         if as_of:
             table, values = REPLAYED_ENTRIES, [as_of]
-        elif "ids" in criteria:  # Without statistics, SQLite would prefer the status index.
-            table += " NOT INDEXED"
-        elif "categories" in criteria:
-            table += " INDEXED BY entries_by_category"
         conditions = ["1"]
-        for name, value in criteria.items():
+        for name, value in given.items():
             if isinstance(value, (list, tuple)):
                 conditions.append(CRITERIA[name].format(placeholders(len(value))))
                 values += value
-            elif value is not None:
+            else:
                 conditions.append(CRITERIA[name])
                 values += [value] * CRITERIA[name].count("?")
-        sql = f"SELECT {COLUMNS} FROM {table} WHERE {' AND '.join(conditions)} ORDER BY {order}"
-        return map(Entry._make, self.db.execute(sql, values))
+        return f"{table} WHERE {' AND '.join(conditions)}", values
 
     def find(self, entry_id: int, **criteria: Any) -> Entry | None:
         found = list(self.select(ids=[entry_id], **criteria))
@@ -1804,15 +2086,21 @@ class Store:
             return entry
         raise no_such_entry(entry_id)
 
+    def current(self, entry: Entry) -> Entry:
+        """The current version of the entry that this row belongs to."""
+        return History([entry, *self.select(uid=entry.uid)]).current if entry.is_old else entry
+
     def twins(self, entry: Entry) -> list[Entry]:
-        """The other entries with the same text in the same scope."""
+        """The other rows with the same text in the same scope."""
+        scopes = spellings(entry.scope or "")
         same_text = self.select(fingerprint=fingerprint(entry.text))
-        return [twin for twin in same_text if twin.scope == entry.scope and twin.id != entry.id]
+        return [twin for twin in same_text if (twin.scope or "") in scopes and twin.id != entry.id]
 
     def save(self, entry: Entry, action: str, before: Entry | None = None, at: str = "") -> Entry:
-        """Store a new entry, or a change to `before`. The log and the index follow from here."""
+        """Store a new row, or a change to `before`. The log and the index follow from here."""
         at = at or now()
-        if not before or (before.text, before.quote) != (entry.text, entry.quote):
+        is_reworded = before is not None and before.text != entry.text
+        if not before or is_reworded or before.quote != entry.quote:
             flag = self.flags(entry._replace(screened=0))
             screened = 0 if flag else SCREEN_VERSION
             entry = entry._replace(sensitive=int(flag), screened=screened)
@@ -1820,31 +2108,24 @@ class Store:
             entry = entry._replace(created=entry.created or at)
             row = dict(entry._asdict(), id=entry.id or None, fingerprint=fingerprint(entry.text))
             entry = entry._replace(id=self.db.put("entries", row))
-        elif changes := differences(before, entry):
-            assignments = ", ".join(f"{name} = ?" for name in changes)
-            sql = f"UPDATE entries SET {assignments} WHERE id = ?"
-            self.db.execute(sql, [*changes.values(), entry.id])
+        elif is_reworded:
+            self.update(entry.id, fingerprint=fingerprint(entry.text), **differences(before, entry))
+        else:
+            self.update(entry.id, **differences(before, entry))
         if before and before.status == "approved":
             self.index.remove(before)
         if entry.status == "approved":
             self.index.add(entry)
-        elif before:
+        if is_reworded or (before and entry.status != "approved"):
             self.db.execute("DELETE FROM vectors WHERE id = ?", [entry.id])
         self.log(action, at, id=entry.id, **{name: getattr(entry, name) for name in LOGGED_FIELDS})
         return entry
 
-    def change(self, entry: Entry, action: str, **fields: Any) -> Entry:
-        """A change is dated after the one before it, whatever the clock says."""
-        changes = differences(entry, entry._replace(**fields))
-        if not changes:
-            return entry
-        dates = {FIELDS[name].dated_by: ticks() for name in changes if FIELDS[name].dated_by}
-        if changes.get("status") == "approved":
-            dates["importance_changed"] = ticks()  # To approve is to accept the importance too.
-        if entry.status == "proposed" and action == "edit" and "changed" in dates:
-            dates["changed"] = 0  # That is no decision, and must outweigh none made elsewhere.
-        changes |= {name: max(tick, getattr(entry, name) + 1) for name, tick in dates.items()}
-        return self.save(entry._replace(**changes), action, entry)
+    def update(self, entry_id: int, **columns: Any) -> None:
+        if columns:
+            assignments = ", ".join(f"{name} = ?" for name in columns)
+            sql = f"UPDATE entries SET {assignments} WHERE id = ?"
+            self.db.execute(sql, [*columns.values(), entry_id])
 
     def renumber(self, entry: Entry) -> Entry:
         """Give a proposal and its history a new id, so that another can take its place."""
@@ -1876,9 +2157,6 @@ class Store:
             latest[older] = latest.get(newer, newer)
         return latest
 
-    def count(self, status: str) -> int:
-        return int(self.db.value("SELECT count(*) FROM entries WHERE status = ?", status))
-
     def reindex(self) -> None:
         """Make again all that is derived from the entries."""
         rows = [(fingerprint(entry.text), entry.id) for entry in self.select()]
@@ -1889,12 +2167,19 @@ class Store:
         sql = "SELECT time, action, id, status, importance FROM log WHERE ? IS NULL OR id = ?"
         return self.db.records(f"{sql} ORDER BY seq", entry_id, entry_id)
 
-    def sources(self) -> list[Record]:
+    def totals_by(self, column: str) -> list[Record]:
+        """For each source or scope, its counts and dates."""
         counts = ", ".join(f"sum(status = '{status}') AS {status}" for status in STATUSES)
         return self.db.records(
-            f"""SELECT source_id, {counts}, min({DATED}) AS first, max({DATED}) AS last
-            FROM entries WHERE source_id IS NOT NULL GROUP BY source_id"""
+            f"""SELECT {column}, {counts}, min({DATED}) AS first, max({DATED}) AS last
+            FROM entries WHERE {column} IS NOT NULL GROUP BY {column}"""
         )
+
+    def scope_names(self) -> Iterator[str]:
+        """Steps through the index, so that the time does not grow with the entries."""
+        scope = ""
+        while scope := self.db.value("SELECT min(scope) FROM entries WHERE scope > ?", scope):
+            yield scope
 
     def highest_id(self) -> int:
         """The highest id ever given out, forgotten or not."""
@@ -1938,7 +2223,8 @@ class View:
         self.store = store
         self.index = store.index
         self.no_sensitive = no_sensitive
-        self.criteria = {**criteria, "live_at": now(), "scopes": scopes}
+        self.scopes = [spelling for scope in scopes for spelling in spellings(scope)]
+        self.criteria = {**criteria, "live_at": now(), "scopes": self.scopes}
 
     @cached_property
     def size(self) -> int:
@@ -1990,7 +2276,7 @@ def take_legacy_entries(db: Connection) -> tuple[dict[int, Entry], int] | None:
     )
     for name in ours + derived:
         db.execute(f"DROP TABLE IF EXISTS {quoted_name(name)}")
-    make_way(db)
+    rename_other_tables(db)
     return entries, highest_id
 
 
@@ -2015,7 +2301,7 @@ def has_rows(db: Connection, table: str) -> bool:
     return bool(db.value(f"SELECT 1 FROM {quoted_name(table)} LIMIT 1"))
 
 
-def make_way(db: Connection) -> None:
+def rename_other_tables(db: Connection) -> None:
     """Other tables of an old store stay, unless they hold text that forget would not reach."""
     for table in table_names(db):
         if {"text", "quote"}.intersection(column_names(db, table)) and has_rows(db, table):
@@ -2083,7 +2369,19 @@ def replay_legacy_entries(store: Store, entries: dict[int, Entry], highest_id: i
 
 # -- Blocks ----------------------------------------------------------------------------------------
 
-# Ids mean nothing in another store, so what was forgotten is known by its content and its time.
+# A block is what forgetting leaves behind. It holds no words, only salted hashes, and has two jobs.
+#
+# It keeps the same text, or the same quote from the same source, out of later imports, until
+# `unblock` lifts it.
+#
+# And, lifted or not, it erases the entry from every other copy of the store: snapshots, backups
+# that are restored, and other machines. For that it names the entry's uid, and either the whole
+# entry or one old version. It also takes a twin, which is what another store made of the same words
+# in the same scope while they were in force, because one store would have had one entry for both.
+#
+# A forget that is narrowed by status or expiry is housekeeping: it means "if nothing has happened
+# to it". Its blocks note the last decision that the store had `seen`, and leave a copy that has a
+# later one.
 
 LIFTED, LIFTED_BY_TEXT = 1, 2
 PASSING = 3  # Left by --no-block, only until the snapshots are scrubbed.
@@ -2091,11 +2389,7 @@ MARK_SIZE = 16
 
 
 class Block(NamedTuple):
-    """Salted hashes of a forgotten entry or, without `text`, of a whole source.
-
-    It condemns every copy that was born by `tick`, but for those in `spared`: the entries with the
-    same text that the forget left. Once lifted it stops no import, but still condemns.
-    """
+    """On one forgotten row or, without `text`, on a whole source."""
 
     key: bytes
     salt: bytes
@@ -2105,9 +2399,19 @@ class Block(NamedTuple):
     quote: bytes | None = None
     source: bytes | None = None
     lifted: int = 0
+    # When it was made, and when it was last lifted or renewed.
     tick: int = 0
     changed: int = 0
+    # Formats 1 and 2 had no uid. Their blocks take every row with the text but for these marks.
     spared: bytes = b""
+    uid: str | None = None
+    whole: int = 0
+    seen: int | None = None
+    # A hash of the text with the scope, and the ticks between which the row was in force.
+    words: bytes | None = None
+    version: int = 0
+    until: int = 0
+    follows: int = 0
 
     @property
     def marks(self) -> set[bytes]:
@@ -2133,17 +2437,44 @@ class Block(NamedTuple):
             spared=b"".join(sorted(self.marks | other.marks)),
         )
 
+    def names(self, row: Entry, history: History) -> bool:
+        """Whether the row is the forgotten one, or its twin."""
+        if row.uid == self.uid:
+            return bool(self.whole) or row.version == self.version
+        if self.words != words_hash(self.salt, row):
+            return False
+        if row.version <= self.follows or self.version <= row.follows:
+            return False  # One of the two stores had both, and kept them apart.
+        until = self.until if row.was_approved else self.tick + 1
+        return row.version < until and self.version < history.end_of(row)
+
+
+def last_decision(entry: Entry) -> int:
+    """When it was last approved or kept live. A rejection counts too, as the earliest of times."""
+    times = entry.times
+    return max(times.get("approved", 0), times.get("renewed", 0), int(entry.status == "rejected"))
+
 
 def text_hash(salt: bytes, text: str) -> bytes:
     return digest(salt, b"text", fingerprint(text))
 
 
-def quote_hash(salt: bytes, entry: Entry) -> bytes:
-    return digest(salt, b"quote", fingerprint(entry.quote), (entry.source_id or "").encode())
+def words_hash(salt: bytes, entry: Entry) -> bytes:
+    return digest(salt, b"words", fingerprint(entry.text), clean_name(entry.scope or "").encode())
 
 
-def source_hash(salt: bytes, source: str | None) -> bytes:
-    return digest(salt, b"source", (source or "").encode())
+def quote_hash(salt: bytes, quote: str, source: str) -> bytes:
+    return digest(salt, b"quote", fingerprint(quote), source.encode())
+
+
+def source_hash(salt: bytes, source: str) -> bytes:
+    return digest(salt, b"source", source.encode())
+
+
+def source_names(entry: Entry) -> set[str]:
+    """Every name under which its source may have been forgotten."""
+    source = entry.source_id or ""
+    return {*spellings(source), *spellings(former_source(source))}
 
 
 def read_blocks(db: Connection) -> list[Block]:
@@ -2163,53 +2494,16 @@ def write_blocks(db: Connection, blocks: Iterable[Block]) -> None:
         db.put("blocks", block._asdict(), "REPLACE")
 
 
-def news_among(known: Iterable[Block], arriving: Iterable[Block]) -> list[Block]:
+def changed_blocks(known: Iterable[Block], arriving: Iterable[Block]) -> list[Block]:
     """The rows to write, so that the known blocks take in the arriving ones."""
     blocks = {block.key: block for block in known}
-    news = {}
+    changed = {}
     for block in arriving:
         former = blocks.get(block.key)
         current = block if block == former else block.merged(former or block)
         if current != former:
-            blocks[block.key] = news[block.key] = current
-    return list(news.values())
-
-
-def leave_blocks(
-    store: Store, entries: Sequence[Entry], sources: Iterable[str], *, by_source: bool, lifted: int
-) -> None:
-    """Call once the entries are erased. Only those forgotten `by_source` return with a source."""
-    salt = store.db.value("SELECT min(salt) FROM blocks") or os.urandom(16)
-    # The clock may be slow, but it is no earlier than the last change or the last thing said.
-    last_change = "SELECT time FROM log WHERE action != 'forget' ORDER BY seq DESC LIMIT 1"
-    logged = store.db.value(last_change) or now()
-    moment = max(now(), logged, *(entry.dated for entry in entries))
-    blank = Block(b"", salt, 0, moment, lifted=lifted, tick=max(ticks(), ticks(logged)))
-    blocks = [entry_block(store, entry, blank, by_source=by_source) for entry in entries]
-    youngest = max([blank.tick, *(entry.born for entry in entries)])
-    for name in sources:
-        source = source_hash(salt, name)
-        sql = "SELECT changed, time FROM blocks WHERE key = ?"
-        changed, former_time = store.db.execute(sql, [source]).fetchone() or (0, "")
-        tick = max(youngest, changed + 1)
-        block = blank._replace(key=source, source=source, time=max(moment, former_time))
-        blocks.append(block._replace(tick=tick, changed=tick))
-    write_blocks(store.db, blocks)
-
-
-def entry_block(store: Store, entry: Entry, blank: Block, *, by_source: bool) -> Block:
-    remaining = list(store.select(fingerprint=fingerprint(entry.text)))
-    tick = max(blank.tick, entry.born)
-    if any(twin.scope == entry.scope and twin.born > entry.born for twin in remaining):
-        tick = entry.born  # Only an old version goes, and none that follows it on any machine.
-    text = text_hash(blank.salt, entry.text)
-    return blank.sparing(remaining)._replace(
-        key=digest(text, blank.mark_of(entry), f"{tick} {blank.lifted}".encode()),
-        text=text,
-        quote=quote_hash(blank.salt, entry),
-        source=source_hash(blank.salt, entry.source_id) if by_source else None,
-        tick=tick,
-    )
+            blocks[block.key] = changed[block.key] = current
+    return list(changed.values())
 
 
 def lift_blocks(store: Store, *, source: str | None, text: str | None) -> int:
@@ -2217,7 +2511,8 @@ def lift_blocks(store: Store, *, source: str | None, text: str | None) -> int:
     chosen = standing = [block for block in read_blocks(store.db) if not block.lifted]
     how = LIFTED
     if source is not None:
-        chosen = [block for block in chosen if block.source == source_hash(block.salt, source)]
+        names = spellings(source)
+        chosen = [b for b in chosen if b.source in [source_hash(b.salt, name) for name in names]]
     if text is not None:
         chosen = [block for block in chosen if block.text == text_hash(block.salt, text)]
         how = LIFTED_BY_TEXT
@@ -2235,15 +2530,18 @@ class Blocklist:
         self.salts = {block.salt for block in blocks}
         self.quotes = {block.quote for block in blocks if not block.lifted}
         self.by_hash = defaultdict(list)
+        self.by_uid = defaultdict(list)
         for block in blocks:
             self.by_hash[block.text or block.source].append(block)
+            self.by_uid[block.uid].append(block)
 
     def about(self, entry: Entry) -> list[Block]:
         """The blocks on its text and on its source."""
         found: list[Block] = []
         for salt in self.salts:
             found += self.by_hash.get(text_hash(salt, entry.text), ())
-            found += self.by_hash.get(source_hash(salt, entry.source_id), ())
+            for name in source_names(entry):
+                found += self.by_hash.get(source_hash(salt, name), ())
         return found
 
     def keeping_out(self, entry: Entry, blocks: list[Block]) -> Iterator[Block]:
@@ -2255,21 +2553,158 @@ class Blocklist:
             if not block.lifted and (block.text or not passes):
                 yield block
 
-    def blocks(self, entry: Entry) -> bool:
-        if any(quote_hash(salt, entry) in self.quotes for salt in self.salts):
-            return True
+    def stops_import(self, entry: Entry, parts: Sequence[str] = ()) -> bool:
+        for salt, source in product(self.salts, source_names(entry)):
+            if any(quote_hash(salt, q, source) in self.quotes for q in (entry.quote, *parts)):
+                return True
         return any(self.keeping_out(entry, self.about(entry)))
 
-    def condemning(self, entry: Entry) -> list[Block]:
-        about = self.about(entry)
-        blocks = [block for block in about if entry.born <= block.tick]
-        if about and entry.status == "proposed" and not entry.changed:
+    def condemning(self, row: Entry) -> list[Block]:
+        """The blocks that take a row by its source or its text, whichever entry it is of."""
+        about = self.about(row)
+        blocks = [block for block in about if not block.uid and row.born <= block.tick]
+        if about and row.status == "proposed" and not (row.change_times or row.former):
             # A store that had not yet heard of the forget imported it again, and nobody decided.
-            blocks += self.keeping_out(entry, about)
-        return [block for block in blocks if block.mark_of(entry) not in block.marks]
+            blocks += (block for block in self.keeping_out(row, about) if row.born > block.tick)
+        if row.times.get("approved", 0) > LONG_AGO:
+            # Release 1.3.0 can't read of this approval, so its nightly forget must not undo it.
+            blocks = list(filterfalse(self.was_narrowed, blocks))
+        return [block for block in blocks if block.mark_of(row) not in block.marks]
 
-    def was_forgotten(self, entry: Entry) -> bool:
-        return bool(self.salts and self.condemning(entry))
+    def was_narrowed(self, block: Block) -> bool:
+        """Whether it was left by forgetting a part of a source, which blocks no source."""
+        on_source = self.by_hash.get(block.source, ())
+        return bool(block.source) and not any(other.time >= block.time for other in on_source)
+
+    def forgotten_rows(self, history: History) -> list[Entry]:
+        current, forgotten = history.current, []
+        if not self.salts:
+            return []
+        for row in history.rows:
+            for block in (*self.by_uid.get(row.uid, ()), *self.about(row)):
+                if not block.uid or not block.names(row, history):
+                    continue
+                was_kept = block.seen is not None and last_decision(current) > block.seen
+                if block.whole and not was_kept:
+                    return history.rows
+                if not block.whole and not (was_kept and row == current):
+                    forgotten.append(row)
+            for block in self.condemning(row):
+                if self.takes_whole_entry(block, row, history):
+                    return history.rows
+                forgotten.append(row)
+        return list(dict.fromkeys(forgotten))
+
+    def takes_whole_entry(self, block: Block, row: Entry, history: History) -> bool:
+        """Whether a block without a uid met the row while that was the current version."""
+        if row.is_old and row == history.current:
+            return False
+        # Format 2 dated the block on an old version at that version's birth.
+        if block.text and block.tick == row.born:
+            return False
+        return not any(row.version < other.version <= block.tick for other in history.rows)
+
+    def forgotten_among(self, rows: Iterable[Entry]) -> list[Entry]:
+        found = histories(rows).values() if self.salts else ()
+        return [row for history in found for row in self.forgotten_rows(history)]
+
+
+# -- Entries of format 2 ---------------------------------------------------------------------------
+
+# Format 2 knew an entry by its text, so an edit made a stranger. Stores and sync files of that
+# format are read through this section. It goes only by what a sync file holds, so that machines
+# which upgrade on different days give each chain of edits the same uid.
+
+FORMAT_2_COLUMNS = ("generation", "changed", "importance_changed", "cues_changed", "shared_changed")
+
+
+class Format2Row(NamedTuple):
+    entry: Entry
+    generation: int = 0
+    # The ticks of changes: `changed` for all the fields that have no tick of their own.
+    changed: int = 0
+    importance_changed: int = 0
+    cues_changed: int = 0
+    shared_changed: int = 0
+
+    @property
+    def name(self) -> str:
+        """What links in a sync file called it."""
+        version = f"{self.entry.scope or ''}\0{self.generation}"
+        return digest(fingerprint(self.entry.text), version.encode()).hex()
+
+    @property
+    def has_empty_validity(self) -> bool:
+        """As an edit left the row that it replaced."""
+        old = self.entry
+        return old.status == "superseded" and old.valid_until == (old.valid_from or old.dated)
+
+    def was_edited_into(self, new: Entry, link: object) -> bool:
+        """`new.former` names this row, and `link` names the new one."""
+        old = self.entry
+        if old.status == "rejected":
+            return old.created == new.created or old.quote == new.quote
+        same_dates = (old.created, old.decided) == (new.created, new.decided)
+        keeps_words = old.quote == new.quote or fingerprint(old.text) == fingerprint(new.text)
+        return old.superseded_by == link and self.has_empty_validity and same_dates and keeps_words
+
+    def as_version(self, previous: Entry | None, version: int, is_old: bool) -> Entry:
+        entry, times = self.entry, dict[str, int]()
+        uid = f"{entry.born:014x}{digest(self.name.encode(), b'%d' % entry.born).hex()[:12]}"
+        if previous:
+            uid, times = previous.uid, previous.times
+            edited = differences(previous._replace(valid_until=None), entry).keys() & TIMED_AS
+            if not previous.was_approved:
+                edited -= {*WORDS, "created"}
+            times |= dict.fromkeys(
+                edited - {"status", "decided", "superseded_by", "ended"}, version
+            )
+        later = {
+            name: getattr(self, f"{name}_changed") for name in ("importance", "cues", "shared")
+        }
+        if not is_old:
+            later |= dict.fromkeys(("kind", "category", "valid_from", "valid_until"), self.changed)
+            times["status"] = self.changed
+        times |= {name: tick for name, tick in later.items() if not previous or tick > version}
+        if entry.status in ("approved", "superseded"):
+            times["approved"] = LONG_AGO
+        if entry.status == "superseded" and not is_old:
+            times["replaced"] = self.changed
+        elif entry.status == "approved" and not entry.ended:
+            was_changed_since = self.changed > ticks(entry.decided or entry.created) + 10**6
+            times["renewed"] = self.changed if was_changed_since and self.changed > version else 0
+        if is_old:
+            times.pop("valid_until", 0)
+        return entry._replace(uid=uid, version=version, is_old=int(is_old)).with_times(times)
+
+
+def identified(rows: dict[Any, Format2Row]) -> dict[Any, Entry]:
+    """Give rows their uids and versions. They come and go under the ids or names that link them."""
+    edited_into = {}
+    for link, row in sorted(rows.items(), key=lambda pair: (pair[1].entry.born, pair[1].name)):
+        if row.entry.former in rows and rows[row.entry.former].was_edited_into(row.entry, link):
+            edited_into[row.entry.former] = link
+    later_versions = set(edited_into.values())
+    entries: dict[Any, Entry] = {}
+    # Chains are followed from their first rows. Rows whose links form a ring come last.
+    for link in sorted(rows, key=later_versions.__contains__):
+        previous, version = None, rows[link].entry.born
+        while link is not None and link not in entries:
+            row, next_link = rows[link], edited_into.get(link)
+            lost_successor = row.has_empty_validity and row.entry.superseded_by not in rows
+            is_old = lost_successor or (next_link is not None and next_link not in entries)
+            entries[link] = previous = row.as_version(previous, version, is_old)
+            version = max(version + 1, row.changed, ticks(row.entry.decided or row.entry.created))
+            link = next_link
+    twins = defaultdict(list)
+    for link, entry in entries.items():
+        twins[fingerprint(entry.text), entry.scope].append(link)
+    for links in twins.values():
+        for link, other in product(links, repeat=2):
+            entry, twin = entries[link], entries[other]
+            if rows[other].generation < rows[link].generation and twin.uid != entry.uid:
+                entries[link] = entry._replace(follows=max(entry.follows, twin.version))
+    return entries
 
 
 # -- Migrations ------------------------------------------------------------------------------------
@@ -2322,12 +2757,41 @@ def note_the_harmless(store: Store) -> None:
     store.db.executemany("UPDATE entries SET screened = ? WHERE id = ?", harmless)
 
 
+def identify_entries(store: Store) -> None:
+    columns = store.db.execute(f"SELECT {', '.join(FORMAT_2_COLUMNS)} FROM entries ORDER BY id")
+    rows = {entry.id: Format2Row(entry, *old) for entry, old in zip(store.select(), columns)}
+    for number, entry in identified(rows).items():
+        store.update(number, **differences(rows[number].entry, unshared_if_secret(entry)))
+
+
+def own_sync_file(path: str, folder: str) -> str:
+    """Named after the machine and the store's place on it, so that a copy gets its own."""
+    import socket
+
+    machine = socket.gethostname()
+    if sys.platform == "darwin":  # There the host's name changes with the network.
+        machine = str(os.stat(os.path.expanduser("~")).st_ino)
+    with suppress(OSError), open("/etc/machine-id") as file:
+        machine += file.read()
+    place = digest(os.fsencode(machine), os.fsencode(os.path.realpath(path)))
+    return os.path.join(folder, f"memstore-{place.hex()[:12]}.jsonl")
+
+
+def note_sync_file(store: Store) -> None:
+    """Format 2 knew only the folder of the last sync."""
+    if folder := store.setting("sync_folder"):
+        row = {"path": own_sync_file(store.path, folder), "owner": os.path.realpath(store.path)}
+        store.db.put("sync_files", row)
+        store.db.execute("DELETE FROM settings WHERE name = 'sync_folder'")
+
+
 # A file's user_version counts the steps it has had. Released steps never change; add one. A step is
 # SQL and functions of the store, such as Store.reindex. Those run once all the SQL has, since the
 # rest of this program knows only the newest tables.
 MIGRATIONS: tuple[Sequence[str | Callable[[Store], None]], ...] = (
     FORMAT_1,
     (*FORMAT_2, date_entries, carry_over_forgetting, note_the_harmless),
+    (*FORMAT_3, identify_entries, note_sync_file, note_the_harmless),
 )
 
 
@@ -2353,7 +2817,7 @@ def migrate(store: Store) -> None:
     store.db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
     if legacy:
         replay_legacy_entries(store, *legacy)
-    for action in actions:
+    for action in dict.fromkeys(actions):
         if callable(action):
             action(store)
 
@@ -2452,7 +2916,7 @@ def made_current(db: Connection, path: str) -> Store:
     return store
 
 
-# -- New entries -----------------------------------------------------------------------------------
+# -- Changing entries ------------------------------------------------------------------------------
 
 
 def require_status(entry: Entry, verb: str, *statuses: str) -> None:
@@ -2474,221 +2938,305 @@ def approved_twin(store: Store, entry: Entry, replacing: Entry | None = None) ->
     return None
 
 
-def may_hold_secret(entry: Entry) -> bool:
-    """A rule such as "never log passwords" names a kind of secret, and gives no value."""
-    if "credentials (" not in Screen().why(entry.text, entry.quote):
-        return False
-    gives_value = re.search(r'[\d:="`]|[^\0-\x7f]|\b(?:is|use|my|our)\b', entry.text + entry.quote)
-    is_ban = entry.kind == "correction" and re.match(r"(?i)never |do not |don't ", entry.text)
-    return not is_ban or bool(gives_value)
-
-
-def refuse_approved_twin(store: Store, entry: Entry, replacing: Entry | None) -> None:
-    if twin := approved_twin(store, entry, replacing):
-        raise MemstoreError(f"entry {twin.id} already says that; supersede it to change it")
-
-
-def refuse_twins(store: Store, draft: Entry, replacing: Entry | None) -> None:
-    refuse_approved_twin(store, draft, replacing)
-    for twin in store.twins(draft):
-        if twin.status == "proposed":
-            way_out = f"`memstore approve {twin.id}`"
-            raise MemstoreError(f"that is already proposed; accept it: {way_out}")
-
-
-def admit(store: Store, draft: Entry, action: str, blocklist: Blocklist | None = None) -> Entry:
-    """Store a new entry. Whatever the clock says, it is younger than its twins and its blocks."""
-    decided = ticks()
-    born, generation = draft.born or decided, 0
-    for twin in store.twins(draft._replace(id=0)):
-        born = max(born, twin.born + 1)
-        decided = max(decided, twin.changed + 1)
-        generation = max(generation, twin.generation + 1)
-    for block in (blocklist or Blocklist(read_blocks(store.db))).about(draft):
-        born = max(born, block.tick + 1)
-    if draft.status == "proposed":
-        decided = int(action == "edit")  # Touched, perhaps, but before any decision.
-    entry = draft._replace(
-        generation=generation,
-        born=born,
-        changed=decided,
-        importance_changed=decided,
-        cues_changed=decided if draft.cues else 0,
-        shared=int(draft.shared and not may_hold_secret(draft)),
-        shared_changed=decided if draft.shared else 0,
-    )
-    return store.save(entry, action)
-
-
-def queue(store: Store, candidates: Iterable[Entry]) -> dict[str, int]:
-    counts = dict.fromkeys(("proposed", "duplicate", "blocked"), 0)
-    blocklist = Blocklist(read_blocks(store.db))
-    for candidate in candidates:
-        if store.twins(candidate):
-            counts["duplicate"] += 1
-        elif blocklist.blocks(candidate):
-            counts["blocked"] += 1
-        else:
-            admit(store, candidate, "propose", blocklist)
-            counts["proposed"] += 1
-    return counts
-
-
-def add(store: Store, draft: Entry, replacing: Entry | None = None) -> Entry:
-    refuse_twins(store, draft, replacing)
-    entry = draft._replace(id=0, status="approved", created=now(), decided=now())
-    if replacing:
-        entry = entry._replace(former=replacing.id)
-    return admit(store, entry, "add")
-
-
-def version_of(old: Entry, **fields: Any) -> Entry:
-    """A draft that is made from an entry.
-
-    While it keeps the text or the source, it is as old as the entry, so that a forget on another
-    machine reaches it too.
-    """
-    draft = old._replace(former=old.id, **fields)
-    if fingerprint(draft.text) == fingerprint(old.text):
-        return draft
-    same_source = old.source_id and draft.source_id == old.source_id
-    return draft._replace(shared=0, born=old.born if same_source else 0)
+def to_be_replaced(store: Store, entry: Entry) -> list[Entry]:
+    """What approving it supersedes: the entry that it names, and its project's last handoff."""
+    found = [store.current(named) for named in list(store.select(ids=[entry.replaces or 0]))]
+    if entry.is_handoff:
+        handoffs = store.select(categories=["handoff"], status="approved", kind="fact")
+        found += (other for other in handoffs if other.scope == entry.scope and other.stands)
+    return [
+        old for old in dict.fromkeys(found) if old.status == "approved" and old.uid != entry.uid
+    ]
 
 
 def successor_draft(old: Entry, text: str) -> Entry:
     """What a replacement inherits. Evidence belongs to the words: only the same text keeps it."""
-    kept = {"text": text, "valid_until": None if old.is_over else old.valid_until, "ended": 0}
+    draft = old._replace(text=text, valid_until=None if old.is_over else old.valid_until, ended=0)
     if fingerprint(text) == fingerprint(old.text):
-        return version_of(old, **kept)
-    evidence = dict.fromkeys(("source_id", "said_at", "valid_from", "cues"))
-    return version_of(old, **kept, **evidence, quote=text, origin="stated", sensitive=0)
+        return draft
+    cleared: Record = dict.fromkeys(("source_id", "said_at", "valid_from", "cues"))
+    return draft._replace(**cleared, quote=text, origin="stated", sensitive=0, shared=0)
 
 
-# -- Decisions -------------------------------------------------------------------------------------
+def timed(entry: Entry, fields: Record, tick: int) -> Entry:
+    """The entry with these fields, and with a note of when they were set.
+
+    A field counts as set even if it had that value, since another machine may have changed it.
+    """
+    new = entry._replace(**fields)
+    names = {TIMED_AS[name] for name in fields if name in TIMED_AS}
+    if not entry.was_approved:
+        names -= set(WORDS)
+    if "superseded" in (entry.status, new.status):
+        names.add("replaced")
+    if fields.get("status") == "approved":
+        names.add("approved")
+    elif "valid_until" in fields and new.stands:
+        names.add("renewed")
+    return new.with_times(entry.times | dict.fromkeys(names, tick))
 
 
-def approve(store: Store, entry: Entry, **fields: Any) -> Entry:
-    decided = entry.decided if entry.status == "approved" else now()
-    return store.change(entry, "approve", status="approved", decided=decided, **fields)
+class Editor:
+    """Every change that the operator can make to entries. It lasts for one transaction."""
 
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.last_tick = 0
+        # Every row that was written, with what it was before, so that a review can undo them.
+        self.changes: list[Change] = []
 
-def rescreened(store: Store, entry: Entry) -> Entry:
-    return store.change(entry, "flag", sensitive=int(store.flags(entry)))
+    @cached_property
+    def blocklist(self) -> Blocklist:
+        return Blocklist(read_blocks(self.store.db))
 
+    def tick(self, *earlier: int) -> int:
+        """The time of a change. Whatever the clock says, it is after all that it builds on."""
+        self.last_tick = max(ticks(), max([self.last_tick, *earlier]) + 1)
+        return self.last_tick
 
-def approve_in_bulk(
-    store: Store, proposals: list[Entry], **fields: Any
-) -> tuple[list[Entry], list[tuple[Entry, str]]]:
-    """The proposals that were approved, and those that were held back, each with the reason."""
-    approved, held_back = [], []
-    # FTS5 writes a new segment whenever a key is lower than the one before it.
-    if not fields:
-        proposals = sorted(proposals, key=index_key)
-    for proposal in proposals:
-        entry = rescreened(store, proposal)
-        if entry.sensitive:
-            held_back.append((entry, "sensitive"))
-        elif twin := approved_twin(store, entry):
-            held_back.append((entry, f"same as entry {twin.id}"))
-        else:
-            approved.append(approve(store, entry, **fields))
-    if len(proposals) >= 500:
-        store.index.compact()
-    return sorted(approved), sorted(held_back)
+    def save(self, entry: Entry, action: str, before: Entry | None = None) -> Entry:
+        saved = self.store.save(entry, action, before)
+        self.changes.append((before, saved))
+        return saved
 
+    def change(self, entry: Entry, action: str, **fields: Any) -> Entry:
+        """Change a row in place."""
+        new = timed(entry, fields, self.tick(entry.last_change))
+        if entry._replace(**fields) != entry:
+            return self.save(new, action, entry)
+        if new != entry:
+            self.store.update(entry.id, change_times=new.change_times)
+        return new
 
-def reject(store: Store, entry: Entry) -> Entry:
-    require_status(entry, "reject", "proposed")
-    return store.change(entry, "reject", status="rejected", decided=now())
-
-
-def supersede(store: Store, old: Entry, new: Entry) -> Entry:
-    """End the old entry's validity where that of the new one, already approved, begins."""
-    require_status(old, "supersede", "approved")
-    if old.id == new.id:
-        raise MemstoreError(f"entry {old.id} can't replace itself; name the older entry")
-    if new.valid_from and new.valid_from > now() and new.valid_from != old.valid_from:
-        raise MemstoreError(
-            f"a replacement that starts in the future ({new.valid_from}) would leave neither entry"
-            " live; add it with --from, and end the old one with `memstore edit ID --until WHEN`"
+    def new_row(self, base: Entry, fields: Record) -> Entry:
+        """The next version of `base` or, if that has no uid, the first of a new entry."""
+        draft = base._replace(**fields)
+        twins = [twin for twin in self.store.twins(draft._replace(id=0)) if twin.uid != base.uid]
+        blocks = self.blocklist.about(draft)
+        earlier = (row.last_change for row in (base, *twins))
+        version = self.tick(*earlier, *(block.tick for block in blocks))
+        return unshared_if_secret(timed(base, fields, version))._replace(
+            uid=base.uid or f"{version:014x}{os.urandom(6).hex()}",
+            version=version,
+            born=version,
+            follows=max([twin.version for twin in twins], default=0),
         )
-    handover = max(new.valid_from or min(new.dated, now()), old.valid_from or "")
-    end = min(handover, old.valid_until or handover)
-    return store.change(
-        old, "supersede", status="superseded", superseded_by=new.id, valid_until=end
-    )
 
+    def new_entry(self, draft: Entry, **fields: Any) -> Entry:
+        base = draft._replace(uid="", change_times="", is_old=0, first_scope=None)
+        return self.new_row(base, fields)
 
-def accept(store: Store, entry: Entry, old: Entry | None = None, **fields: Any) -> Entry:
-    """Approve one entry, perhaps with other fields, perhaps in the place of an `old` one."""
-    if fields.keys().isdisjoint(("text", "scope")):
+    def new_version(self, entry: Entry, action: str, fields: Record) -> Entry:
+        if fingerprint(fields.get("text", entry.text)) != fingerprint(entry.text):
+            fields = {"shared": 0, **fields}  # What was shared is the old words.
+        new = self.new_row(entry, fields)
+        if new.status == "proposed":
+            entry = self.store.renumber(entry)  # A proposal keeps its id.
+        else:
+            new = new._replace(id=0)
+        new = self.save(new._replace(former=entry.id, is_old=0), action)
+        self.save(as_old_version(entry, new, new.id), action, entry)
+        return new
+
+    def refuse_approved_twin(self, entry: Entry, replacing: Entry | None = None) -> None:
+        if twin := approved_twin(self.store, entry, replacing):
+            raise MemstoreError(f"entry {twin.id} already says that; supersede it to change it")
+
+    def refuse_twins(self, draft: Entry, replacing: Entry | None) -> None:
+        self.refuse_approved_twin(draft, replacing)
+        for twin in self.store.twins(draft):
+            if twin.status == "proposed":
+                way_out = f"`memstore approve {twin.id}`"
+                raise MemstoreError(f"that is already proposed; accept it: {way_out}")
+
+    def queue(self, candidates: Iterable[Entry], parts: dict[Entry, list[str]]) -> dict[str, int]:
+        """Store as proposals those that are neither known nor forgotten."""
+        counts = dict.fromkeys(("proposed", "duplicate", "blocked"), 0)
+        imported_quotes, created = cache(self.quotes_from), now()
+        for candidate in candidates:
+            quotes = [candidate.quote, *parts.get(candidate, ())]
+            source = candidate.source_id or ""
+            is_known = self.is_stored(candidate)
+            if not is_known and former_source(source) != source:
+                known = imported_quotes(former_source(source), candidate.scope)
+                is_known = not known.isdisjoint(map(fingerprint, quotes))
+            if is_known:
+                counts["duplicate"] += 1
+            elif self.blocklist.stops_import(candidate, quotes[1:]):
+                counts["blocked"] += 1
+            else:
+                self.save(self.new_entry(candidate._replace(created=created)), "propose")
+                counts["proposed"] += 1
+        return counts
+
+    def is_stored(self, candidate: Entry) -> bool:
+        scopes = spellings(candidate.scope or "-")
+        same_text = self.store.select(fingerprint=fingerprint(candidate.text))
+        return any((row.scope or "-") in scopes or row.first_scope in scopes for row in same_text)
+
+    def quotes_from(self, source: str, scope: str | None) -> set[bytes]:
+        """What release 1.3.0 imported from a file. Its wording of the same items may differ."""
+        rows = self.store.select(sources=spellings(source), scopes=spellings(scope or ""))
+        return {fingerprint(row.quote) for row in rows}
+
+    def add(self, draft: Entry, replacing: Entry | None = None) -> Entry:
+        """Store the operator's own words, perhaps in the place of another entry."""
+        draft = draft._replace(id=0, status="proposed", created=now(), replaces=None, former=None)
+        if replacing:
+            require_status(replacing, "supersede", "approved")
+            draft = draft._replace(former=replacing.id)
+        self.refuse_twins(draft, replacing)
+        new = self.save(self.new_entry(draft, status="approved", decided=now()), "add")
+        return self.put_in_place(new, replacing)
+
+    def approve(self, entry: Entry, replacing: Entry | None = None, **fields: Any) -> Entry:
+        """Approve one entry, perhaps with other fields, perhaps in the place of another."""
+        if "text" in fields:
+            require_status(entry, "reword", "proposed", "rejected")
         require_status(entry, "approve", "proposed", "rejected", "approved")
-        refuse_approved_twin(store, entry, old)
-        former = old.id if old else entry.former
-        new = approve(store, rescreened(store, entry), former=former, **fields)
-    else:
-        require_status(entry, "reword", "proposed", "rejected")
+        fields |= differences(entry, with_fields(entry, fields)) | self.moved(entry, fields)
+        draft = entry._replace(**fields)
+        if fields.keys() & {"text", "scope"}:
+            self.refuse_twins(draft, replacing)
+        self.refuse_approved_twin(draft, replacing)
+        entry = self.rescreen(self.detach(entry) if entry.is_old else entry)
+        fields |= {"status": "approved", "decided": now()}
+        if entry.status == "approved":
+            fields["decided"] = entry.decided
+        if "text" in fields:
+            return self.put_in_place(self.new_version(entry, "approve", fields), replacing)
+        former = replacing.id if replacing else entry.former
+        return self.put_in_place(self.change(entry, "approve", former=former, **fields), replacing)
+
+    def approve_in_bulk(
+        self, proposals: list[Entry], **fields: Any
+    ) -> tuple[list[Entry], list[tuple[Entry, str]]]:
+        """The proposals that were approved, and those that were held back, each with the reason."""
+        approved, held_back = [], []
+        # FTS5 writes a new segment whenever a key is lower than the one before it. Handoffs keep
+        # their order, so that the newest is the one that stands.
+        if not fields:
+            proposals = sorted(proposals, key=lambda e: e.id if e.is_handoff else index_key(e))
+        for proposal in proposals:
+            entry = self.rescreen(proposal)
+            if entry.sensitive:
+                held_back.append((entry, "sensitive"))
+            elif twin := approved_twin(self.store, entry):
+                held_back.append((entry, f"same as entry {twin.id}"))
+            else:
+                entry = self.change(entry, "approve", status="approved", decided=now(), **fields)
+                approved.append(self.put_in_place(entry, None))
+        if len(proposals) >= 500:
+            self.store.index.compact()
+        return sorted(approved), sorted(held_back)
+
+    def put_in_place(self, new: Entry, replacing: Entry | None) -> Entry:
+        """Supersede what an entry that has just gone live replaces."""
+        if replacing:
+            self.supersede(replacing, new)
+        if new.replaces or (new.is_handoff and new.stands):
+            for old in to_be_replaced(self.store, new):
+                self.supersede(old, new)
+                new = self.change(new, "approve", former=new.former or old.id)
+        return self.change(new, "approve", replaces=None) if new.replaces else new
+
+    def supersede(self, old: Entry, new: Entry) -> Entry:
+        """End the old entry's validity where that of the new one, already approved, begins."""
+        require_status(old, "supersede", "approved")
+        if old.id == new.id:
+            raise MemstoreError(f"entry {old.id} can't replace itself; name the older entry")
+        if new.valid_from and new.valid_from > now() and new.valid_from != old.valid_from:
+            raise MemstoreError(
+                f"a replacement that starts in the future ({new.valid_from}) would leave neither"
+                " entry live; add it with --from, and end the old one with"
+                " `memstore edit ID --until WHEN`"
+            )
+        handover = max(new.valid_from or min(new.dated, now()), old.valid_from or "")
+        end = min(handover, old.valid_until or handover)
+        return self.change(
+            old, "supersede", status="superseded", superseded_by=new.id, valid_until=end
+        )
+
+    def reject(self, entry: Entry) -> Entry:
+        require_status(entry, "reject", "proposed")
+        return self.change(entry, "reject", status="rejected", decided=now())
+
+    def expire(self, entry: Entry) -> Entry:
+        require_status(entry, "expire", "approved")
+        end = min(now(), entry.valid_until or now())
+        start = {"valid_from": end} if (entry.valid_from or "") > end else {}
+        return self.change(entry, "expire", **start, valid_until=end, ended=1)
+
+    def edit(self, entry: Entry, fields: Record) -> Entry:
+        """Change fields in place where nothing of the past is lost by it, else make a version."""
+        require_status(entry, "edit", "proposed", "approved")
+        changes = differences(entry, amended(entry, fields))
+        if "valid_until" in changes:
+            changes["ended"] = 0
+        fields = fields | changes
+        if any(fields.get(name) for name in TIE_FIELDS):
+            fields["kind"] = "correction"
+        elif fields.get("kind") == "fact":
+            fields |= dict.fromkeys(TIE_FIELDS)
+        draft = entry._replace(**fields)
+        needs_version = changes.keys() - {*LOGGED_FIELDS, "cues", "ended"}
+        if needs_version - {"kind", "category", *TIE_FIELDS}:
+            self.refuse_twins(draft, entry)
+        elif entry.is_over and draft.stands:
+            self.refuse_approved_twin(entry)
         if entry.status == "proposed":
-            reject(store, entry)  # So that the original is not queued again.
-        new = add(store, version_of(entry, **fields), replacing=old)
-    if old:
-        supersede(store, old, new)
-    return new
+            needs_version &= set(WORDS)
+            fields |= self.moved(entry, fields)
+        if needs_version:
+            new = self.new_version(entry, "edit", fields)
+        else:
+            new = self.change(entry, "edit", **fields)
+        return self.put_in_place(new, None) if new.stands else new
 
+    def moved(self, proposal: Entry, fields: Record) -> Record:
+        """A proposal that gets another scope notes its first, so that it is not queued again."""
+        if fields.get("scope", proposal.scope) == proposal.scope:
+            return {}
+        return {"first_scope": proposal.first_scope or proposal.scope or "-"}
 
-def revert(store: Store, before: Entry | None, after: Entry) -> Entry:
-    """Undo a change, unless another run has built on it. What it made stays, as rejected."""
-    names = (*LOGGED_FIELDS, "kind", "former")
-    current = store.find(after.id)
-    if not current or not differences(after, current).keys().isdisjoint(names):
-        raise MemstoreError(f"entry {after.id} has changed since, and stays as it is")
-    if not before:
-        return store.change(current, "undo", status="rejected", decided=now())
-    return store.change(current, "undo", **{name: getattr(before, name) for name in names})
+    def share(self, entry: Entry, shared: bool) -> Entry:
+        """Let a flagged entry through --no-sensitive, or stop that."""
+        if shared and may_hold_secret(entry):
+            raise MemstoreError(f"entry {entry.id} looks like a secret, which is never shared")
+        entry = self.rescreen(entry)
+        if shared and not entry.sensitive:
+            return entry
+        return self.change(entry, "edit", shared=int(shared))
 
+    def rescreen(self, entry: Entry) -> Entry:
+        if entry.sensitive or not self.store.flags(entry):
+            return entry
+        return self.change(entry, "flag", sensitive=1)
 
-# -- Edits -----------------------------------------------------------------------------------------
+    def detach(self, row: Entry) -> Entry:
+        """Make a row an entry of its own, so that it can have a status of its own."""
+        new = self.new_entry(row)
+        self.store.update(row.id, **differences(row, new))
+        return new
 
-
-def expire(store: Store, entry: Entry) -> Entry:
-    require_status(entry, "expire", "approved")
-    end = min(now(), entry.valid_until or now())
-    start = entry.valid_from and min(entry.valid_from, end)
-    return store.change(entry, "expire", valid_from=start, valid_until=end, ended=1)
-
-
-def edit(store: Store, entry: Entry, fields: Record) -> Entry:
-    """Change fields in place where nothing of the past is lost by it, else make a new version."""
-    require_status(entry, "edit", "proposed", "approved")
-    changes = differences(entry, amended(entry, fields))
-    if "valid_until" in changes:
-        changes["ended"] = 0
-    in_place = {*LOGGED_FIELDS, "cues", "ended"}
-    if entry.status == "proposed":
-        in_place |= {"kind", "category"}
-    if in_place.issuperset(changes):
-        if entry.is_over and entry._replace(**changes).stands:
-            refuse_approved_twin(store, entry, None)
-        return store.change(entry, "edit", **changes)
-    refuse_twins(store, entry._replace(**changes), entry)
-    if entry.status == "proposed":
-        # The proposal keeps its id. Its former self is rejected, so that it is not queued again.
-        former = store.change(store.renumber(entry), "edit", status="rejected", decided=now())
-        draft = version_of(entry, **changes)._replace(former=former.id)
-        return admit(store, draft, "edit")
-    new = admit(store, version_of(entry, **changes, id=0), "edit")
-    # The new version is true for all the time that this one was.
-    start = entry.valid_from or entry.dated
-    store.change(entry, "edit", status="superseded", superseded_by=new.id, valid_until=start)
-    return new
-
-
-def share(store: Store, entry: Entry, shared: bool) -> Entry:
-    """Let a flagged entry through --no-sensitive, or stop that."""
-    if shared and may_hold_secret(entry):
-        raise MemstoreError(f"entry {entry.id} may hold a secret, and a secret is never shared")
-    entry = rescreened(store, entry)
-    return store.change(entry, "edit", shared=int(shared and entry.sensitive))
+    def undo(self, changes: list[Change]) -> list[Entry]:
+        """Take back a decision, unless another run has built on it."""
+        names = (*LOGGED_FIELDS, "kind", *TIE_FIELDS, "scope", "shared", "replaces", "former")
+        first: dict[int, Entry | None] = {}
+        for before, after in changes:
+            first.setdefault(after.id, before)
+        undone = []
+        for number, after in {after.id: after for _, after in changes}.items():
+            current, before = self.store.find(number), first[number]
+            if not current or not differences(after, current).keys().isdisjoint(names):
+                raise MemstoreError(f"entry {number} has changed since, and stays as it is")
+            if before:
+                fields = differences(current, before)
+                restored = {name: fields[name] for name in (*names, "is_old") if name in fields}
+                undone.append(self.change(current, "undo", **restored))
+            else:  # The wording that the operator typed stays, as rejected.
+                self.change(self.detach(current), "undo", status="rejected", decided=now())
+        return undone
 
 
 # -- Embedding server ------------------------------------------------------------------------------
@@ -3080,6 +3628,12 @@ def giving_up(folder: str) -> str:
 
 def give_up_folder(store: Store, folder: str) -> None:
     folder = os.path.realpath(folder)
+    written = store.db.column("SELECT path FROM sync_files")
+    if files := [file for file in written if os.path.realpath(os.path.dirname(file)) == folder]:
+        store.db.execute(
+            f"DELETE FROM sync_files WHERE path IN ({placeholders(len(files))})", files
+        )
+        return
     if folder not in chain(*snapshot_folders(store)):
         raise MemstoreError(f"{folder} is not where this store has put snapshots; check the path")
     if folder in folders_beside(store.path) and not is_out_of_reach(store, folder):
@@ -3120,8 +3674,9 @@ def write_copy(store: Store, target: str) -> None:
             reader.execute("VACUUM INTO ?", [partial])
         with closing(connect(partial)) as copy, copy.transaction():
             copy.execute("DELETE FROM folders")
+            copy.execute("DELETE FROM sync_files")
+            copy.execute("DELETE FROM settings WHERE name = 'unfinished_copy'")
             drop_passing_blocks(copy)
-            copy.execute("DELETE FROM settings WHERE name IN ('unfinished_copy', 'sync_folder')")
         with open(partial, "rb+") as file:
             os.fsync(file.fileno())
         refuse_to_overwrite(target)
@@ -3183,6 +3738,188 @@ def rotate_snapshots(folder: str, fresh: str) -> None:
         remove_files(file, file + "-journal")
 
 
+# -- Sync files ------------------------------------------------------------------------------------
+
+# A line that names the format and has a checksum of the rest, then a line for each row and each
+# block, sorted. Stores that agree therefore write the same bytes. Ids mean nothing in another
+# store, so rows travel without them, and link to each other by key.
+SYNC_FORMAT = 2
+LONGEST_SYNC_LINE = 2**20
+SYNC_HEADER = rb'\{"memstore_sync": (\d{1,9})(?:, "checksum": "(\w+)"\}\n)?'
+FOREIGN_LINE = "it holds a line that memstore would not write"
+LAST_TICK = 253_402_300_799 * 10**6  # The end of the year 9999.
+UID = r"[0-9a-f]{26,27}"
+CHANGE_TIMES = r"(?:[a-z_]{1,30}:[0-9]{1,17}(?: |\Z))*"
+
+
+def relinked(entry: Entry, targets: dict[Any, Any], **fields: Any) -> Entry:
+    """Links are ids in a store, and keys on the way. One that leads nowhere is dropped."""
+    for link in LINK_FIELDS:
+        fields[link] = targets.get(getattr(entry, link))
+    return entry._replace(**fields)
+
+
+def portable_rows(stored: Collection[Entry]) -> list[Entry]:
+    keys = {row.id: row.key for row in stored}
+    return [relinked(row, keys, id=0, screened=0) for row in stored]
+
+
+def sync_lines(rows: Iterable[Entry], blocks: Iterable[Block]) -> list[bytes]:
+    import json
+
+    encode, blank = json.JSONEncoder(ensure_ascii=False, default=bytes.hex).encode, Entry()
+    records = [differences(blank, row) for row in rows]
+    records += [block._replace(id=0)._asdict() for block in blocks]
+    return sorted(encode(record).encode() for record in records)
+
+
+def write_sync_file(path: str, lines: list[bytes]) -> None:
+    body = b"".join(line + b"\n" for line in lines)
+    header = as_json({"memstore_sync": SYNC_FORMAT, "checksum": digest(body).hex()})
+    replace_file(path, header.encode() + b"\n" + body)
+
+
+def open_regular(path: str) -> BinaryIO:
+    """A pipe or a device could stall the run, and so reads as empty."""
+    return open(path if os.path.isfile(path) else os.devnull, "rb")
+
+
+def read_sync_lines(path: str) -> list[bytes]:
+    """The checksum is verified piece by piece, so that a huge wrong file takes no memory."""
+    import hashlib
+
+    with open_regular(path) as file:
+        start = file.readline(200)
+        header = re.match(SYNC_HEADER, start)
+        if not header and not b'{"memstore_sync": '.startswith(start):
+            raise MemstoreError("it is not a memstore sync file")
+        if header and int(header[1]) > SYNC_FORMAT:
+            raise MemstoreError("a newer memstore wrote it; upgrade this one")
+        checksum = hashlib.sha256()
+        while piece := file.read(2**20):
+            checksum.update(piece)
+        if not header or header[2] != checksum.hexdigest()[:32].encode():
+            raise MemstoreError("it is half copied or damaged")
+        file.seek(len(start))
+        lines = []
+        while line := file.readline(LONGEST_SYNC_LINE):
+            if not line.endswith(b"}\n"):
+                raise MemstoreError(FOREIGN_LINE)
+            lines.append(line[:-1])
+    return lines
+
+
+def parse_sync_lines(lines: Iterable[bytes]) -> tuple[list[Entry], list[Block]]:
+    """Rows without a uid are from a store of format 2, which wrote sync format 1."""
+    import json
+
+    rows, blocks, older = [], [], {}
+    try:
+        for record in map(json.loads, lines):
+            if "salt" in record:
+                blocks.append(arriving_block(record))
+            elif "uid" in record:
+                rows.append(arriving_row(record))
+            else:
+                columns = [record.pop(name, 0) for name in FORMAT_2_COLUMNS]
+                if not all(is_of_type(number, 0) for number in columns):
+                    raise ValueError(columns)
+                row = Format2Row(arriving_row(record), *columns)
+                older[row.name] = row
+        converted = identified(older)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise MemstoreError(FOREIGN_LINE) from None
+    keys = {name: row.key for name, row in converted.items()}
+    return rows + [relinked(row, keys) for row in converted.values()], blocks
+
+
+def salvaged_rows(path: str, known: set[bytes]) -> list[Entry]:
+    """What can be read of any copy of a sync file, but for the known lines."""
+    with suppress(OSError, MemstoreError):
+        return parse_sync_lines(filterfalse(known.__contains__, read_sync_lines(path)))[0]
+    rows = []
+    with suppress(OSError), open_regular(path) as file:
+        is_ours = re.match(SYNC_HEADER, file.readline(200))
+        while is_ours and (line := file.readline(LONGEST_SYNC_LINE).rstrip()):
+            if line not in known:
+                with suppress(MemstoreError):
+                    rows += parse_sync_lines([line])[0]
+    return rows
+
+
+def is_stamp(text: str) -> bool:
+    return len(text) == 20 and datetime.fromisoformat(text[:19]).isoformat() + "Z" == text
+
+
+def is_of_type(value: Any, usual: object) -> bool:
+    """Whether SQLite can store it in the place of that usual value."""
+    if isinstance(usual, int):
+        return type(value) is int and 0 <= value <= LAST_TICK
+    return (value is None and usual is None) or bool(value.encode())
+
+
+def arriving_row(record: Record) -> Entry:
+    row, blank = Entry(**record), Entry()
+    for name, value in record.items():
+        choices = FIELDS[name].choices
+        if not is_of_type(value, getattr(blank, name)) or (choices and value not in choices):
+            raise ValueError(name)
+        if FIELDS[name].is_time and value and not is_stamp(value):
+            raise ValueError(name)
+    if not (row.text and row.quote and row.created) or record.keys() & {"id", "screened"}:
+        raise ValueError(record)
+    if row.uid and not (
+        re.fullmatch(UID, row.uid) and re.fullmatch(CHANGE_TIMES, row.change_times)
+    ):
+        raise ValueError(record)
+    if max(row.sensitive, row.shared, row.ended, row.is_old) > 1:
+        raise ValueError(record)
+    return row
+
+
+def arriving_block(record: Record) -> Block:
+    for name in ("key", "salt", "text", "quote", "source", "spared", "words"):
+        if record.get(name) is not None:
+            record[name] = bytes.fromhex(record[name])
+    block = Block(**record)
+    numbers = [block.id, block.lifted, block.tick, block.changed, block.whole, block.version]
+    numbers += [block.until, block.follows, 0 if block.seen is None else block.seen]
+    if not all(is_of_type(number, 0) for number in numbers) or block.lifted >= PASSING:
+        raise ValueError(record)
+    if None in (block.key, block.salt, block.spared) or not is_stamp(block.time):
+        raise ValueError(record)
+    if block.uid is not None and not re.fullmatch(UID, block.uid):
+        raise ValueError(record)
+    return block
+
+
+def written_sync_files(store: Store, *, owed: bool = False) -> list[str]:
+    """The files that this store wrote, and not a store that it was copied from."""
+    files = []
+    sql = "SELECT path, owner FROM sync_files WHERE owed >= ?"
+    for path, owner in store.db.execute(sql, [owed]):
+        if not holds_data(owner) or os.path.samefile(owner, store.path):
+            files.append(path)
+    return files
+
+
+def scrub_sync_file(path: str, blocklist: Blocklist) -> bool:
+    """False if it is out of reach. An empty folder may be where a disk is mounted.
+
+    An entry with any forgotten row is taken out whole, and the next sync writes what is left of it.
+    """
+    try:
+        if not os.path.exists(path):
+            names = os.listdir(os.path.dirname(path))
+            return bool(names) and f".{os.path.basename(path)}.icloud" not in names
+        rows, blocks = parse_sync_lines(read_sync_lines(path))
+        if uids := {row.uid for row in blocklist.forgotten_among(rows)}:
+            write_sync_file(path, sync_lines((r for r in rows if r.uid not in uids), blocks))
+    except (OSError, MemstoreError):
+        return False
+    return True
+
+
 # -- Forgetting ------------------------------------------------------------------------------------
 
 
@@ -3192,25 +3929,40 @@ class Selection(NamedTuple):
     ids: Sequence[int]
     sources: Sequence[str]
     glob: str | None
-    narrowing: dict[str, str]
+    narrowing: Record
 
     @property
     def by_source(self) -> bool:
         return bool(self.sources or self.glob)
 
-    def source_names(self, store: Store) -> list[str]:
+    @property
+    def is_housekeeping(self) -> bool:
+        return not self.narrowing.keys().isdisjoint(("status", "expired_at"))
+
+    def named_sources(self, store: Store) -> dict[str, str]:
+        """Each source that it chooses, with the name under which that will be blocked."""
         from fnmatch import fnmatchcase
 
-        stored = [row["source_id"] for row in store.sources()] if self.glob else []
-        matching = (name for name in stored if fnmatchcase(name, self.glob or ""))
-        return list(dict.fromkeys([*self.sources, *matching]))
+        chosen = {name: name for name in self.sources}
+        sql = "SELECT DISTINCT source_id FROM entries WHERE source_id NOTNULL"
+        for stored in store.db.column(sql) if self.by_source else ():
+            name = clean_name(stored)
+            if name in self.sources or (self.glob and fnmatchcase(name, self.glob)):
+                chosen[stored] = name
+            elif former_source(name) in self.sources:
+                chosen[stored] = former_source(name)
+        return chosen
 
-    def entries(self, store: Store) -> list[Entry]:
+    def rows(self, store: Store) -> list[Entry]:
+        """To choose an entry's current version is to choose all its versions."""
         choices: list[Record] = [{"ids": [number]} for number in dict.fromkeys(self.ids)]
-        choices += [{"source": name} for name in self.source_names(store)]
+        choices += [{"source": name} for name in self.named_sources(store)]
         if not (self.ids or self.by_source):
             choices = [{}]
-        return [entry for one in choices for entry in store.select(**one, **self.narrowing)]
+        chosen = [row for choice in choices for row in store.select(**choice, **self.narrowing)]
+        for current in [row for row in chosen if not row.is_old]:
+            chosen += store.select(uid=current.uid, is_old=1)
+        return list(dict.fromkeys(chosen))
 
 
 def visit_snapshots(
@@ -3229,55 +3981,98 @@ def visit_snapshots(
     return failures
 
 
-def find_doomed(
+def rows_to_erase(
     store: Store, selection: Selection, opener: Opener
 ) -> tuple[list[Entry], list[str]]:
     """With those that a restore has left only in snapshots; then the snapshots that failed."""
-    stored = selection.entries(store)
-    texts = {fingerprint(entry.text) for entry in stored}
+    stored = selection.rows(store)
     absent_ids = [number for number in selection.ids if not store.find(number)]
+    snapshot_only: dict[str, Entry] = {}
     # An old snapshot can't tell what status or validity an entry came to have.
-    judged_by_state = selection.narrowing.keys() - {"before"}
-    strays: dict[tuple[int, str], Entry] = {}
+    looks_back = (absent_ids or not selection.ids) and not selection.is_housekeeping
 
     def collect(snapshot: Store) -> None:
-        found = [entry for text in texts for entry in snapshot.select(fingerprint=text)]
-        if (absent_ids or not selection.ids) and not judged_by_state:
-            found += selection._replace(ids=absent_ids).entries(snapshot)
-        for entry in found:
-            if not list(store.select(fingerprint=fingerprint(entry.text), born=entry.born)):
-                strays[entry.id, entry.text] = entry
+        for row in selection._replace(ids=absent_ids).rows(snapshot) if looks_back else ():
+            versions = [kept.version for kept in store.select(uid=row.uid)]
+            if row.version not in versions:
+                # If the store still has the entry, this is only one of its versions.
+                snapshot_only[row.key] = row._replace(is_old=1) if versions else row
 
     unreadable = []
     for folder in snapshot_folders(store)[0]:
         unreadable += visit_snapshots(store, folder, opener, collect)
-    if unknown := set(absent_ids) - {number for number, _ in strays}:
+    if unknown := set(absent_ids) - {row.id for row in snapshot_only.values()}:
         raise no_such_entry(min(unknown))
-    return [*stored, *strays.values()], unreadable
+    return [*stored, *snapshot_only.values()], unreadable
+
+
+def entry_blocks(store: Store, rows: list[Entry], blank: Block, seen: bool) -> Iterator[Block]:
+    """For the erased rows of one entry. With `seen`, the blocks are those of housekeeping."""
+    history = History([*rows, *store.select(uid=rows[0].uid)])
+    current = history.current
+    whole = current in rows and not current.is_old
+    last_seen = last_decision(current)
+    if current.status in ("approved", "superseded"):
+        last_seen = max(last_seen, *(current.times.get(name, 0) for name in STANDING))
+    for row in rows:
+        twins = [twin for twin in store.twins(row) if twin.uid != row.uid]
+        same_text = store.select(fingerprint=fingerprint(row.text))
+        tick = max(blank.tick, current.last_change, *(other.born for other in same_text))
+        yield blank._replace(
+            key=digest(blank.salt, f"{row.key} {tick} {blank.lifted}".encode()),
+            text=text_hash(blank.salt, row.text),
+            quote=quote_hash(blank.salt, row.quote, row.source_id or ""),
+            tick=tick,
+            uid=row.uid,
+            whole=int(whole),
+            seen=last_seen if seen else None,
+            words=words_hash(blank.salt, row),
+            version=row.version,
+            until=int(min(history.end_of(row), tick + 1)),
+            follows=max([row.follows, *(twin.version for twin in twins)]),
+        )
 
 
 def forget(store: Store, selection: Selection, *, block: bool) -> tuple[list[Entry], list[str]]:
     """The first half of a forget. It records all that `finish_erasure` needs to do the second."""
-    doomed, unreadable = find_doomed(store, selection, open_store)
-    sources = selection.source_names(store) if block and not selection.narrowing else []
-    store.erase(selection.entries(store))
-    lifted = 0 if block else PASSING
-    leave_blocks(store, doomed, sources, by_source=selection.by_source, lifted=lifted)
-    if doomed or unreadable:
+    rows, unreadable = rows_to_erase(store, selection, open_store)
+    sources = selection.named_sources(store)
+    store.erase(selection.rows(store))
+    # The clock may be slow, but it is no earlier than the last change or the last thing said.
+    last_change = "SELECT time FROM log WHERE action != 'forget' ORDER BY seq DESC LIMIT 1"
+    logged = store.db.value(last_change) or now()
+    salt = store.db.value("SELECT min(salt) FROM blocks") or os.urandom(16)
+    blank = Block(b"", salt, 0, max(now(), logged, *(row.dated for row in rows)))
+    blank = blank._replace(tick=max(ticks(), ticks(logged)), lifted=0 if block else PASSING)
+    for history in histories(rows).values():
+        blocks = entry_blocks(store, history.rows, blank, selection.is_housekeeping)
+        # `unblock --source` lifts only what was forgotten by that source.
+        names = [sources.get(row.source_id or "", row.source_id) for row in reversed(history.rows)]
+        name = next((name for name in names if name in sources.values()), None)
+        source = source_hash(salt, name) if name else None
+        write_blocks(store.db, (block._replace(source=source) for block in blocks))
+    if block and not selection.narrowing:
+        blank = blank._replace(tick=max([blank.tick, *(row.born for row in rows)]))
+        write_blocks(store.db, (source_block(store, name, blank) for name in {*sources.values()}))
+    if rows or unreadable:
         owe_scrub(store)
-    return doomed, unreadable
+    return rows, unreadable
+
+
+def source_block(store: Store, name: str, blank: Block) -> Block:
+    source = source_hash(blank.salt, name)
+    sql = "SELECT changed, time FROM blocks WHERE key = ?"
+    changed, former_time = store.db.execute(sql, [source]).fetchone() or (0, "")
+    tick = max(blank.tick, changed + 1)
+    time_said = max(blank.time, former_time)
+    return blank._replace(key=source, source=source, time=time_said, tick=tick, changed=tick)
 
 
 def owe_scrub(store: Store) -> None:
     drop_stale_folders(store)
     for folder in snapshot_folders(store)[0]:
         note_folder(store, folder, owed=1)
-
-
-def erase_condemned(store: Store, blocks: Sequence[Block]) -> list[Entry]:
-    condemned = list(filter(Blocklist(blocks).was_forgotten, store.select())) if blocks else []
-    store.erase(condemned)
-    return condemned
+    store.db.execute("UPDATE sync_files SET owed = 1")
 
 
 def finish_erasure(store: Store) -> list[str]:
@@ -3285,6 +4080,7 @@ def finish_erasure(store: Store) -> list[str]:
     owed = f"SELECT 1 FROM folders WHERE owed UNION SELECT 1 FROM blocks WHERE lifted = {PASSING}"
     failures = []
     try:
+        scrub_sync_files(store)
         if store.db.value(owed) or unfinished_copies(store):
             failures = scrub_snapshots(store)
         store.vacuum_if_owed()
@@ -3293,10 +4089,25 @@ def finish_erasure(store: Store) -> list[str]:
     return failures
 
 
+def scrub_sync_files(store: Store) -> None:
+    """One that is out of reach stays owed, and fails no command: a stick is often unplugged."""
+    for path in written_sync_files(store, owed=True):
+        if os.path.isdir(os.path.dirname(path)):
+            with store.db.transaction():
+                if scrub_sync_file(path, Blocklist(read_blocks(store.db))):
+                    store.db.execute("UPDATE sync_files SET owed = 0 WHERE path = ?", [path])
+
+
 def scrub_snapshots(store: Store) -> list[str]:
+    def is_gone(row: Entry) -> bool:
+        """A merge may have rewritten a row that a snapshot still has with forgotten words."""
+        is_blocked = any(block.text and row.born <= block.tick for block in blocklist.about(row))
+        return is_blocked and not store.count(fingerprint=fingerprint(row.text))
+
     def scrub(snapshot: Store) -> None:
         with snapshot.db.transaction():
-            erase_condemned(snapshot, blocks)
+            rows = list(snapshot.select())
+            snapshot.erase(sorted({*blocklist.forgotten_among(rows), *filter(is_gone, rows)}))
             # If the store is ever lost, a restore learns from these what was forgotten.
             write_blocks(snapshot.db, set(lasting) - set(read_blocks(snapshot.db)))
             drop_passing_blocks(snapshot.db)
@@ -3306,7 +4117,7 @@ def scrub_snapshots(store: Store) -> list[str]:
     failures = []
     # The store's lock keeps a backup or a rotation from running meanwhile.
     with store.db.transaction():
-        blocks, lasting = read_blocks(store.db), lasting_blocks(store.db)
+        blocklist, lasting = Blocklist(read_blocks(store.db)), lasting_blocks(store.db)
         remove_unfinished_copies(store)
         if store.db.value("SELECT 1 FROM folders WHERE owed"):
             for folder in snapshot_folders(store)[0]:
@@ -3320,40 +4131,29 @@ def scrub_snapshots(store: Store) -> list[str]:
     return failures
 
 
-def earlier_versions(store: Store, forgotten: Sequence[Entry]) -> Iterator[Entry]:
-    """Those that remain of what the entries replaced or reworded, through any number of steps."""
-    # The log also links the versions that have been forgotten, unless the step was undone.
-    steps = """SELECT id, former FROM entries WHERE former NOTNULL
-        UNION SELECT superseded_by, id FROM log WHERE superseded_by NOTNULL AND NOT EXISTS
-        (SELECT 1 FROM entries WHERE id = log.id AND superseded_by IS NOT log.superseded_by)"""
-    earlier = defaultdict(list)
-    for newer, older in store.db.execute(steps):
-        earlier[newer].append(older)
-    unvisited = [entry.id for entry in forgotten]
-    for entry in forgotten:
-        if entry.former:
-            earlier[entry.id].append(entry.former)
-    while unvisited:
-        for number in earlier.pop(unvisited.pop(), ()):
-            unvisited.append(number)
-            yield from list(store.select(ids=[number]))
-
-
 def relatives(store: Store, forgotten: Sequence[Entry]) -> dict[Entry, str]:
     """Entries that remain and may still say what was forgotten, each with the reason."""
     if not forgotten:
         return {}
-    quotes = {entry.quote for entry in forgotten}
-    texts = {fingerprint(entry.text) for entry in forgotten}
-    older = {entry.id: entry.quote for entry in earlier_versions(store, forgotten)}
-    older_quotes = set(older.values())
+    # The log also links entries through those that have been forgotten, unless that was undone.
+    steps = """SELECT superseded_by, id FROM log WHERE superseded_by NOTNULL AND NOT EXISTS
+        (SELECT 1 FROM entries WHERE id = log.id AND superseded_by IS NOT log.superseded_by)"""
+    replaced = defaultdict(list)
+    for newer, older in store.db.execute(steps):
+        replaced[newer].append(older)
+    earlier = [row.id for row in forgotten]
+    for number in earlier:  # It grows meanwhile.
+        earlier += replaced.pop(number, ())
+    earlier_quotes = {row.id: row.quote for number in earlier for row in store.select(ids=[number])}
+    quotes, older_quotes = {row.quote for row in forgotten}, set(earlier_quotes.values())
+    texts = {fingerprint(row.text) for row in forgotten}
     reasons = {}
     for number, quote, text in store.db.execute("SELECT id, quote, fingerprint FROM entries"):
         if quote in quotes:
             reasons[number] = "shares the quote"
         elif text in texts:
             reasons[number] = "has the same text"
-        elif number in older:
+        elif number in earlier_quotes:
             reasons[number] = "is an older version"
         elif quote in older_quotes:
             reasons[number] = "shares the quote of an older version"
@@ -3408,7 +4208,7 @@ def inherit_forgetting(staged: Store, files: Iterable[str]) -> None:
     for file in files:
         with suppress(sqlite3.Error):
             blocks = salvaged_blocks(file)
-            write_blocks(staged.db, news_among(read_blocks(staged.db), blocks))
+            write_blocks(staged.db, changed_blocks(read_blocks(staged.db), blocks))
             staged.reserve_ids(max([0, *(block.id for block in blocks)]))
             staged.reserve_ids(highest_id_in(file))
             return
@@ -3445,269 +4245,235 @@ def restore(path: str, file: str) -> Restored:
         inherit_forgetting(staged, [damaged] if damaged else [])
         with closing(open_store(path)) as store, store.db.transaction():
             known = read_blocks(store.db)
-            write_blocks(staged.db, news_among(read_blocks(staged.db), known))
+            write_blocks(staged.db, changed_blocks(read_blocks(staged.db), known))
             blocks = read_blocks(staged.db)
-            forgotten = erase_condemned(staged, blocks)
+            forgotten = Blocklist(blocks).forgotten_among(staged.select())
+            staged.erase(forgotten)
             snapshot = take_snapshot(store, "-before-restore") if store.highest_id() else None
             # An old copy must not send prompts to a server that was since turned off.
             embedder = stored_embedder(store if snapshot else staged)
             use_embedder(staged, embedder)
             use_embedder(store, embedder)
             overwrite(store, staged)
-            if news_among(known, blocks):
+            if changed_blocks(known, blocks):
                 owe_scrub(store)  # Another machine forgot something that a snapshot may hold.
-            restored = sum(map(store.count, STATUSES))
+            restored = store.count()
     return Restored(restored, len(forgotten), snapshot, damaged)
-
-
-# -- Sync files ------------------------------------------------------------------------------------
-
-# A line that names the format and has a checksum of the rest, then a line for each entry and each
-# block, sorted. Stores that agree therefore write the same bytes.
-SYNC_FORMAT = 1
-LONGEST_SYNC_LINE = 2**20
-SYNC_HEADER = rb'\{"memstore_sync": (\d{1,9})(?:, "checksum": "(\w+)"\}\n)?'
-FOREIGN_LINE = "it holds a line that memstore would not write"
-LINKS = ("superseded_by", "former")
-LOCAL_FIELDS = ("id", "screened")
-# What operating systems and sharing tools leave in any folder.
-CLUTTER = r"(?is)[.~].*|desktop\.ini|thumbs\.db|icon\r"
-
-
-def name_of(entry: Entry) -> str:
-    """The same in every store."""
-    version = f"{entry.scope or ''}\0{entry.generation}"
-    return digest(fingerprint(entry.text), version.encode()).hex()
-
-
-def relinked(entry: Entry, targets: dict[Any, Any], **fields: Any) -> Entry:
-    """Links are ids in a store, and names on the way. One that leads nowhere is dropped."""
-    for link in LINKS:
-        fields[link] = targets.get(getattr(entry, link))
-    return entry._replace(**fields)
-
-
-def portable_entries(store: Store) -> tuple[dict[str, Entry], dict[str, Entry]]:
-    """Every entry by name: as it is stored, and as it travels."""
-    entries = list(store.select())
-    names = {entry.id: name_of(entry) for entry in entries}
-    stored = {names[entry.id]: entry for entry in entries}
-    return stored, {name: relinked(stored[name], names, id=0, screened=0) for name in stored}
-
-
-def sync_lines(entries: Iterable[Entry], blocks: Iterable[Block]) -> list[bytes]:
-    import json
-
-    encode, blank = json.JSONEncoder(ensure_ascii=False, default=bytes.hex).encode, Entry()
-    rows = [differences(blank, entry) for entry in entries]
-    rows += [block._replace(id=0)._asdict() for block in blocks]
-    return sorted(encode(row).encode() for row in rows)
-
-
-def sync_file_bytes(lines: list[bytes]) -> bytes:
-    body = b"".join(line + b"\n" for line in lines)
-    header = as_json({"memstore_sync": SYNC_FORMAT, "checksum": digest(body).hex()})
-    return header.encode() + b"\n" + body
-
-
-def open_regular(path: str) -> BinaryIO:
-    """A pipe or a device could stall the run, and so reads as empty."""
-    return open(path if os.path.isfile(path) else os.devnull, "rb")
-
-
-def read_sync_lines(path: str) -> list[bytes]:
-    """The checksum is verified piece by piece, so that a huge wrong file takes no memory."""
-    import hashlib
-
-    with open_regular(path) as file:
-        start = file.readline(200)
-        header = re.match(SYNC_HEADER, start)
-        if not header and not b'{"memstore_sync": '.startswith(start):
-            raise MemstoreError("it is not a memstore sync file")
-        if header and int(header[1]) > SYNC_FORMAT:
-            raise MemstoreError("a newer memstore wrote it; upgrade this one")
-        checksum = hashlib.sha256()
-        while piece := file.read(2**20):
-            checksum.update(piece)
-        if not header or header[2] != checksum.hexdigest()[:32].encode():
-            raise MemstoreError("it is half copied or damaged")
-        file.seek(len(start))
-        lines = []
-        while line := file.readline(LONGEST_SYNC_LINE):
-            if not line.endswith(b"}\n"):
-                raise MemstoreError(FOREIGN_LINE)
-            lines.append(line[:-1])
-    return lines
-
-
-def parse_sync_lines(lines: Iterable[bytes]) -> tuple[list[Entry], list[Block]]:
-    """The entries have no ids, and link to others by name."""
-    import json
-
-    entries, blocks = [], []
-    try:
-        for row in map(json.loads, lines):
-            if "salt" in row:
-                blocks.append(arriving_block(row))
-            else:
-                entries.append(arriving_entry(row))
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        raise MemstoreError(FOREIGN_LINE) from None
-    return entries, blocks
-
-
-def salvaged_entries(path: str, known: set[bytes]) -> Iterator[Entry]:
-    """What can be read of any copy of a sync file, but for the known lines."""
-    with suppress(OSError), open_regular(path) as file:
-        is_ours = re.match(SYNC_HEADER, file.readline(200))
-        while is_ours and (line := file.readline(LONGEST_SYNC_LINE).rstrip()):
-            if line not in known:
-                with suppress(MemstoreError):
-                    yield from parse_sync_lines([line])[0]
-
-
-def is_stamp(text: str) -> bool:
-    return len(text) == 20 and datetime.fromisoformat(text[:19]).isoformat() + "Z" == text
-
-
-def is_of_type(value: Any, usual: object) -> bool:
-    """Whether SQLite can store it in the place of that usual value."""
-    if isinstance(usual, int):
-        return type(value) is int and 0 <= value < 2**62
-    return (value is None and usual is None) or bool(value.encode())
-
-
-def arriving_entry(row: Record) -> Entry:
-    entry, blank = Entry(**row), Entry()
-    for name, value in row.items():
-        choices = FIELDS[name].choices
-        if not is_of_type(value, getattr(blank, name)) or (choices and value not in choices):
-            raise ValueError(name)
-        if FIELDS[name].is_time and value and not is_stamp(value):
-            raise ValueError(name)
-    is_whole = entry.text and entry.quote and entry.created
-    flags = (entry.sensitive, entry.shared, entry.ended)
-    if not is_whole or row.keys() & LOCAL_FIELDS or max(flags) > 1:
-        raise ValueError(row)
-    return entry
-
-
-def arriving_block(row: Record) -> Block:
-    for name in ("key", "salt", "text", "quote", "source", "spared"):
-        if row.get(name) is not None:
-            row[name] = bytes.fromhex(row[name])
-    block = Block(**row)
-    numbers = (block.id, block.lifted, block.tick, block.changed)
-    if not all(is_of_type(number, 0) for number in numbers) or block.lifted >= PASSING:
-        raise ValueError(row)
-    if None in (block.key, block.salt, block.spared) or not is_stamp(block.time):
-        raise ValueError(row)
-    return block
-
-
-def own_sync_file(path: str, folder: str) -> str:
-    """Named after the machine and the store's place on it, so that a copy gets its own."""
-    import socket
-
-    machine = socket.gethostname()
-    if sys.platform == "darwin":  # There the host's name changes with the network.
-        machine = str(os.stat(os.path.expanduser("~")).st_ino)
-    with suppress(OSError), open("/etc/machine-id") as file:
-        machine += file.read()
-    place = digest(os.fsencode(machine), os.fsencode(os.path.realpath(path)))
-    return os.path.join(folder, f"memstore-{place.hex()[:12]}.jsonl")
 
 
 # -- Merging ---------------------------------------------------------------------------------------
 
-SAFEST_LAST = ("approved", "proposed", "rejected", "superseded")
+# A sync merges the rows of each uid as the Versions section explains, drops what blocks take, and
+# then joins twins.
+#
+# Twins are two entries that one store would have kept as one: both machines imported the same
+# proposal, or the operator typed the same words on one while they were in force on the other. They
+# go on under the uid of the one that was approved or, between equals, of the later one. A machine
+# that has not joined them yet keeps sending the other uid, and is judged anew each time. So if it
+# turns out to have reworded or forgotten its entry before the twin was typed, they part again.
 
 
-def caution(entry: Entry) -> tuple[object, ...]:
-    """Higher for the decision that shows a model less."""
-    end = -ticks(entry.valid_until) if entry.valid_until else -math.inf
-    return SAFEST_LAST.index(entry.status), entry.ended, end, entry.kind == "fact"
+def twin_rows(one: History, other: History) -> Iterator[tuple[Entry, Entry]]:
+    """Rows with the same words and scope. A store that had both may have kept them apart."""
+    for row, twin in product(one.rows, other.rows):
+        scopes = {clean_name(row.scope or "-"), row.first_scope} - {None}
+        if scopes.isdisjoint((clean_name(twin.scope or "-"), twin.first_scope)):
+            continue
+        if fingerprint(row.text) != fingerprint(twin.text):
+            continue
+        were_kept_apart = row.version <= twin.follows or twin.version <= row.follows
+        if not were_kept_apart or (row.stands and twin.stands):
+            yield row, twin
 
 
-# The fields that one date covers travel together. The later date wins, and these settle a tie.
-TIE_BREAKERS: dict[str, Callable[[Entry], Any]] = {
-    "changed": caution,
-    "importance_changed": lambda entry: -entry.importance,
-    "cues_changed": lambda entry: len(entry.cues or ""),
-    "shared_changed": lambda entry: -entry.shared,
-}
+def repeats(row: Entry, own: History, twin: Entry, other: History) -> bool:
+    """Whether one store would have refused to write the row, since it had the twin."""
+    if row.version < twin.version:
+        return False
+    was_in_force = row.version < other.end_of(twin)
+    if row == own.rows[0]:
+        return was_in_force or not own.current.was_approved  # An import repeats history too.
+    return was_in_force and (row, twin) == (own.current, other.current)
 
 
-def precedence(entry: Entry, date: str, names: list[str]) -> tuple[object, ...]:
-    values = [str(getattr(entry, name) or "") for name in names]
-    if date:
-        return getattr(entry, date), TIE_BREAKERS.get(date, bool)(entry), values
-    # Evidence: a mere import displaces nothing, and the later words outlast an earlier forget.
-    return entry.changed > 0, entry.born, values
+def joined(kept: History, absorbed: History) -> tuple[History, dict[str, str]] | None:
+    """Twins as one entry, and the new key of each absorbed row. None if they are not twins."""
+    pairs = list(twin_rows(absorbed, kept))
+    if not any(repeats(a, absorbed, k, kept) or repeats(k, kept, a, absorbed) for a, k in pairs):
+        return None
+    # Of several rows with its words, a row goes into the last that is no later than itself.
+    targets = {}
+    for row, twin in pairs:
+        if row not in targets or twin.version <= row.version:
+            targets[row] = twin
+    rows, keys = {row.version: row for row in kept.rows}, {}
+    for row in absorbed.rows:
+        version = targets.get(row, row).version
+        moved = row._replace(uid=kept.current.uid, version=version)
+        if kept.current.was_approved and not absorbed.current.was_approved:
+            moved = moved.with_times({**moved.times, "status": 0})  # It was only an import.
+        if held := rows.get(version):
+            first_scope = held.first_scope or moved.first_scope
+            moved = inheriting(held, moved)._replace(first_scope=first_scope)
+        rows[version], keys[row.key] = moved, moved.key
+    return History.merging(rows.values()), keys
 
 
-def merged(one: Entry, other: Entry) -> Entry:
-    """Two stores' views of one entry. The result is the same in any order."""
-    fields: Record = {}
-    for date in {declared.dated_by for declared in FIELDS.values()}:
-        names = [name for name in FIELDS if FIELDS[name].dated_by == date and name != "sensitive"]
-        winner = one if precedence(one, date, names) >= precedence(other, date, names) else other
-        fields |= {name: getattr(winner, name) for name in names}
-    return Entry(**fields, sensitive=max(one.sensitive, other.sensitive))
+class Conflict(NamedTuple):
+    """Changes that could not both hold: the ids concerned, and what to tell the operator."""
+
+    ids: list[int]
+    message: str
 
 
-def settle_twins(entries: dict[str, Entry], arrived: Iterable[str]) -> dict[str, Entry]:
-    """Where two versions of one text stand, the one decided later replaces the other."""
-    rivals = defaultdict(list)
-    for name, entry in entries.items():
-        if entry.generation or name in arrived:
-            first_version = name_of(entry._replace(generation=0))
-            rivals[first_version].append(name)
-    settled = {}
-    for first_version, names in rivals.items():
-        standing = [n for n in {first_version, *names} if n in entries and entries[n].stands]
-        standing.sort(key=lambda name: (entries[name].changed, entries[name].generation))
-        for name in standing[:-1]:
-            ending: Record = {"status": "superseded", "superseded_by": standing[-1]}
-            settled[name] = entries[name]._replace(**ending)
-    return settled
+class Merge:
+    """Takes rows from other stores into this one, and erases what its blocks take."""
 
+    def __init__(self, store: Store, arriving: Iterable[Entry]) -> None:
+        self.store = store
+        self.blocklist = Blocklist(lasting_blocks(store.db))
+        self.stored = {row.key: row for row in store.select()}
+        self.portable = dict(zip(self.stored, portable_rows(self.stored.values())))
+        self.entries = histories(self.portable.values())
+        self.new_keys: dict[str, str] = {}
+        self.forgotten: list[Entry] = []
+        self.changes: list[Change] = []
+        copies = defaultdict(list)
+        for row in arriving:
+            if row != self.portable.get(row.key):
+                copies[row.uid].append(row)
+        for uid, rows in copies.items():
+            own = self.entries[uid].rows if uid in self.entries else []
+            self.entries[uid] = History.merging([*own, *rows])
+        self.touched = set(copies)
 
-def take_in(store: Store, arriving: Iterable[Entry]) -> list[Change]:
-    """Merge entries into the store."""
-    stored, portable = portable_entries(store)
-    by_name = [(name_of(entry), entry) for entry in arriving]
-    known = {name: name for name in chain(portable, dict(by_name))}
-    updates: dict[str, Entry] = {}
-    for name, entry in by_name:
-        entry = relinked(entry, known)
-        held = updates.get(name) or portable.get(name)
-        updates[name] = merged(held, entry) if held else entry
-    updates |= settle_twins(portable | updates, updates)
-    ids = {name: entry.id for name, entry in stored.items()}
-    fresh = sorted(updates.keys() - ids.keys(), key=lambda name: (updates[name].born, name))
-    ids |= {name: number for number, name in enumerate(fresh, store.highest_id() + 1)}
-    changes = []
-    for name, entry in updates.items():
-        if entry != portable.get(name):
-            before = stored.get(name)
-            screened = before.screened if before else 0
-            changes.append((before, relinked(entry, ids, id=ids[name], screened=screened)))
-    changes.sort(key=lambda change: index_key(change[1]))
-    return [(before, store.save(entry, "sync", before)) for before, entry in changes]
+    def run(self) -> None:
+        # Forgetting comes first, so that nothing is joined with what must go.
+        self.drop_forgotten(list(self.entries))
+        self.join_twins()
+        self.drop_forgotten({key.partition("/")[0] for key in self.new_keys.values()})
+        self.save()
+        editor = Editor(self.store)
+        handoffs = self.store.select(categories=["handoff"], status="approved", kind="fact")
+        for handoff in sorted(
+            handoffs, key=lambda row: (last_decision(row), row.uid), reverse=True
+        ):
+            if self.store.get(handoff.id).stands:
+                editor.put_in_place(handoff, None)
+        self.changes += editor.changes
 
+    def drop_forgotten(self, uids: Iterable[str]) -> None:
+        for uid in filter(self.entries.__contains__, uids):
+            if forgotten := self.blocklist.forgotten_rows(self.entries[uid]):
+                self.forgotten += (self.stored[r.key] for r in forgotten if r.key in self.stored)
+                if left := [row for row in self.entries.pop(uid).rows if row not in forgotten]:
+                    self.entries[uid] = History.merging(left)
 
-def rival_successors(store: Store, changed: Iterable[Entry]) -> list[list[int]]:
-    """An entry's id, then those of the standing entries that replaced it on different machines."""
-    rivals = {entry.former: [entry.former] for entry in changed if entry.former and entry.stands}
-    if rivals:
-        for entry in store.select(status="approved"):
-            if entry.former in rivals and entry.stands:
-                rivals[entry.former].append(entry.id)
-    return sorted(ids for ids in rivals.values() if len(ids) > 2)
+    def join_twins(self) -> None:
+        """In the order in which entries were made, as one store would have met them."""
+        holders: dict[bytes, list[str]] = defaultdict(list)
+        for uid in sorted(self.entries) if self.touched else ():
+            texts = {fingerprint(row.text) for row in self.entries[uid].rows}
+            for other in sorted({other for text in texts for other in holders[text]}):
+                if other in self.entries and {uid, other} & self.touched:
+                    uid = self.join(uid, other)
+            for row in self.entries[uid].rows:
+                holders[fingerprint(row.text)].append(uid)
+
+    def join(self, uid: str, other: str) -> str:
+        """Returns the uid under which the first of the two goes on."""
+        absorbed, kept = sorted(
+            (uid, other), key=lambda u: (self.entries[u].current.was_approved, u)
+        )
+        if uid == other or not (result := joined(self.entries[kept], self.entries[absorbed])):
+            return uid
+        self.entries[kept], keys = result
+        del self.entries[absorbed]
+        self.new_keys |= keys
+        self.touched.add(kept)
+        return kept
+
+    def final_key(self, key: str) -> str:
+        while key in self.new_keys:
+            key = self.new_keys[key]
+        return key
+
+    def save(self) -> None:
+        rows = {row.key: row for history in self.entries.values() for row in history.rows}
+        # A row keeps its id here, even if it goes on under another key.
+        before = {self.final_key(key): row for key, row in self.stored.items()}
+        before = {key: self.stored.get(key, row) for key, row in before.items() if key in rows}
+        kept_ids = {row.id for row in before.values()}
+        self.store.erase([row for row in self.stored.values() if row.id not in kept_ids])
+        fresh = sorted(rows.keys() - before.keys(), key=lambda key: (rows[key].version, key))
+        ids = {key: row.id for key, row in before.items()}
+        ids |= {key: number for number, key in enumerate(fresh, self.store.highest_id() + 1)}
+        keys = {key: self.final_key(key) for key in (*rows, *self.new_keys)}
+        keys = {key: final for key, final in keys.items() if final in rows}
+        changes = []
+        for key, row in rows.items():
+            row = unshared_if_secret(relinked(row, keys))
+            if row != self.portable.get(key):
+                old = before.get(key)
+                new = relinked(row, ids, id=ids[key], screened=old.screened if old else 0)
+                changes.append((old, new))
+        changes.sort(key=lambda change: index_key(change[1]))
+        self.changes = [(old, self.store.save(new, "sync", old)) for old, new in changes]
+        if any(old and (old.text, old.quote) != (new.text, new.quote) for old, new in changes):
+            # No forget could find words that were displaced, so they must leave no trace now.
+            self.store.index.purge()
+            self.store.owe_vacuum()
+        elif len(changes) >= 500:
+            self.store.index.compact()
+
+    def conflicts(self) -> list[Conflict]:
+        changed = {new.id: (old, new) for old, new in self.changes}
+        found = {}
+        for old, new in changed.values():
+            if old and old.status != "proposed" and new.status == "rejected" and new.was_approved:
+                message = f"entry {new.id} was approved on one machine and then rejected on another"
+                way_out = f"to have it live: `memstore approve {new.id}`"
+                found[new.id] = Conflict([new.id], f"{message}, and stays rejected; {way_out}")
+            if new.former and (conflict := self.rivalry(new.former)):
+                found[new.former] = conflict
+        return sorted(found.values())
+
+    @cached_property
+    def made_from(self) -> dict[int | None, list[Entry]]:
+        rows = defaultdict(list)
+        for row in self.store.select():
+            rows[row.former].append(row)
+        return rows
+
+    def rivalry(self, number: int) -> Conflict | None:
+        """Whether different machines made different things of this row."""
+        former = self.store.find(number)
+        if not former:
+            return None
+        edits = [row for row in self.made_from[number] if row.uid == former.uid]
+        successors = [self.store.current(row) for row in self.made_from[number] if row not in edits]
+        standing = [row.id for row in successors if row.stands]
+        if len(standing) > 1:
+            both = " and ".join(map(str, standing))
+            settle = f"to keep one: `memstore approve {standing[-1]} --replaces {standing[0]}`"
+            message = f"entry {number} was replaced by both {both}, which stay; {settle}"
+            return Conflict([number, *standing], message)
+        current = self.store.current(former)
+        reworded = [row.id for row in edits if row.text not in (former.text, current.text)]
+        if standing and edits:
+            message = f"entry {number} was edited on one machine, and replaced by {standing[0]}"
+            return Conflict([number, edits[0].id, *standing], f"{message} on another, which holds")
+        if reworded and (len(edits) > 1 or current == former):
+            message = f"entry {number} got other words on each of two machines; {current.id} holds"
+            return Conflict([number, *reworded, current.id], f"{message}, and the other is history")
+        return None
 
 
 # -- Sync ------------------------------------------------------------------------------------------
+
+# What operating systems and sharing tools leave in any folder.
+CLUTTER = r"(?is)[.~].*|desktop\.ini|thumbs\.db|icon\r"
+NOT_DOWNLOADED = r"\.memstore-.*\.icloud"
 
 
 class Sync:
@@ -3718,53 +4484,56 @@ class Sync:
         self.folder = folder
         self.own_file = own_sync_file(store.path, folder)
         if store.screen.own.labels:  # The operator's list stays here, so its flags must travel.
+            editor = Editor(store)
             for entry in list(store.select(sensitive=0)):
-                rescreened(store, entry)
+                editor.rescreen(entry)
         self.own_lines = self.lines()
         self.lines_in_folder: list[bytes] | None = None
+        self.files_read: list[str] = []
         self.skipped: dict[str, str] = {}
         self.forgotten: list[Entry] = []
         self.changes: list[Change] = []
+        self.conflicts: list[Conflict] = []
 
     def lines(self) -> list[bytes]:
-        return sync_lines(portable_entries(self.store)[1].values(), lasting_blocks(self.store.db))
+        return sync_lines(portable_rows(list(self.store.select())), lasting_blocks(self.store.db))
 
     def read_folder(self) -> tuple[list[Entry], list[Block]]:
         """Only the lines that this store would not write itself can hold news."""
-        known, all_entries, all_blocks = set(self.own_lines), [], []
+        known, all_rows, all_blocks = set(self.own_lines), [], []
         for path in files_in(self.folder, "(?s).*"):
-            if os.path.isdir(path) or re.fullmatch(CLUTTER, os.path.basename(path)):
+            name = os.path.basename(path)
+            if re.fullmatch(NOT_DOWNLOADED, name):
+                self.skipped[path] = "iCloud has not downloaded it; keep the folder on this machine"
+            if os.path.isdir(path) or re.fullmatch(CLUTTER, name):
                 continue
             try:
                 lines = read_sync_lines(path)
-                entries, blocks = parse_sync_lines(filterfalse(known.__contains__, lines))
+                rows, blocks = parse_sync_lines(filterfalse(known.__contains__, lines))
             except (MemstoreError, OSError) as error:
                 self.skipped[path] = getattr(error, "strerror", None) or str(error)
                 continue
-            all_entries += entries
+            all_rows += rows
             all_blocks += blocks
+            self.files_read.append(path)
             if path == self.own_file:
                 self.lines_in_folder = lines
-        return all_entries, all_blocks
+        return all_rows, all_blocks
 
     def merge(self) -> None:
-        """Forgetting first, so that nothing is merged with what must go."""
-        store = self.store
         arriving, blocks = self.read_folder()
-        if news := news_among(read_blocks(store.db), blocks):
-            write_blocks(store.db, news)
-            self.forgotten = erase_condemned(store, lasting_blocks(store.db))
-            owe_scrub(store)
-        blocklist = Blocklist(lasting_blocks(store.db))
-        if entries := list(filterfalse(blocklist.was_forgotten, dict.fromkeys(arriving))):
-            self.changes = take_in(store, entries)
-        if any(before and before.quote != after.quote for before, after in self.changes):
-            # No forget could find a displaced quote, so it must leave no trace now.
-            store.index.purge()
-            store.owe_vacuum()
-        elif len(self.changes) >= 500:
-            store.index.compact()
-        if news or self.changes:
+        if new_blocks := changed_blocks(read_blocks(self.store.db), blocks):
+            write_blocks(self.store.db, new_blocks)
+            owe_scrub(self.store)
+        if not (arriving or new_blocks):
+            return
+        merge = Merge(self.store, arriving)
+        merge.run()
+        self.forgotten, self.changes = merge.forgotten, merge.changes
+        self.conflicts = merge.conflicts()
+        if self.forgotten:
+            owe_scrub(self.store)
+        if new_blocks or self.changes or self.forgotten:
             self.own_lines = self.lines()
 
     @property
@@ -3772,9 +4541,18 @@ class Sync:
         return self.lines_in_folder != self.own_lines
 
     def write(self) -> None:
+        """Write this store's file, and remove any that it wrote here under an earlier name."""
+        db, owner = self.store.db, os.path.realpath(self.store.path)
         remove_partials(self.own_file)
         if self.is_due:
-            replace_file(self.own_file, sync_file_bytes(self.own_lines))
+            write_sync_file(self.own_file, self.own_lines)
+        row = {"path": self.own_file, "owner": owner, "owed": 0}
+        if db.records("SELECT * FROM sync_files WHERE path = ?", self.own_file) != [row]:
+            db.put("sync_files", row, "REPLACE")
+        for path in set(written_sync_files(self.store)).intersection(self.files_read):
+            if path != self.own_file:
+                remove_files(path)
+                db.execute("DELETE FROM sync_files WHERE path = ?", [path])
 
     def files_with_forgotten_text(self) -> list[str]:
         """Half copies count too, and the old versions that sharing tools keep."""
@@ -3784,7 +4562,9 @@ class Sync:
         found = []
         for folder, _, names in os.walk(self.folder):
             for path in {os.path.join(folder, name) for name in names} - {self.own_file}:
-                if any(map(blocklist.was_forgotten, salvaged_entries(path, known))):
+                # A row that the store holds too was kept by a decision that this file lacks.
+                forgotten = blocklist.forgotten_among(salvaged_rows(path, known))
+                if any(not self.store.count(uid=r.uid, version=r.version) for r in forgotten):
                     found.append(path)
         return sorted(found)
 
@@ -4799,7 +5579,7 @@ def run_model(command_line: str, prompt: str, seconds: float) -> str:
 
 def text_of(file: Any) -> str:
     file.seek(0)
-    return decode_leniently(file.read(MOST_REPLY_BYTES))
+    return decode(file.read(MOST_REPLY_BYTES), "replace")
 
 
 def wait_for_model(process: Any, outputs: Sequence[Any], seconds: float) -> None:
@@ -4880,15 +5660,14 @@ def json_annotations(answer: str) -> Iterator[Record]:
             yield from ({"id": name, "cues": cues} for name, cues in item.items() if name.isdigit())
 
 
-def apply_annotations(store: Store, annotations: dict[int, tuple[str, int]]) -> Counter[str]:
+def apply_annotations(editor: Editor, annotations: dict[int, tuple[str, int]]) -> Counter[str]:
     """All that a reply can do: give cues to a live fact that has none, and raise its flag."""
     counts: Counter[str] = Counter()
     for number, (cues, flag) in annotations.items():
-        old = store.find(number, live_at=now(), kind="fact")
+        old = editor.store.find(number, live_at=now(), kind="fact")
         if old and (flag or plain_words(cues) != plain_words(old.text)):  # An echo is no answer.
-            new = store.change(
-                old, "annotate", cues=old.cues or cues or None, sensitive=old.sensitive or flag
-            )
+            new_cues = {"cues": cues} if cues and not old.cues else {}
+            new = editor.change(old, "annotate", **new_cues, sensitive=old.sensitive or flag)
             counts["answered"] += 1
             counts["annotated"] += new.cues != old.cues
             counts["flagged"] += new.sensitive != old.sensitive
@@ -4968,7 +5747,7 @@ class Console:
     def report(self, message: str, end: str = "\n", after: str = "") -> None:
         try:
             if sys.stderr:
-                print(clean_name(self.with_store_named(message) + after), end=end, file=sys.stderr)
+                print(unbroken(self.with_store_named(message) + after), end=end, file=sys.stderr)
                 sys.stderr.flush()
         except OSError:
             silence(sys.stderr)
@@ -5142,6 +5921,8 @@ def marks(entry: Entry, moment: str | None = None) -> list[str]:
         entry.sensitive and "sensitive",
         entry.shared and "shared",
         entry.category,
+        entry.on_command and f"on command {entry.on_command}",
+        entry.on_path and f"on path {entry.on_path}",
         entry.scope and f"scope {entry.scope}",
         entry.valid_from and f"from {short_time(entry.valid_from)}",
         entry.superseded_by and f"replaced by {entry.superseded_by}",
@@ -5167,7 +5948,7 @@ def labelled(label: str, text: str, *, style: str = "dim", indent: int = LABEL_W
     return [paint(f"  {label}".ljust(indent), style) + first, *(margin + line for line in rest)]
 
 
-def card(entry: Entry, sensitivity: str, close: list[Entry], *, compact: bool = False) -> list[str]:
+def card(store: Store, entry: Entry, close: list[Entry], *, compact: bool = False) -> list[str]:
     """A proposal with all that a decision needs. The statement is as a model would get it."""
 
     def hint(label: str, text: str, style: str, most_lines: int) -> list[str]:
@@ -5185,8 +5966,13 @@ def card(entry: Entry, sensitivity: str, close: list[Entry], *, compact: bool = 
     lines += quote + labelled("source", (entry.source_id or "none") + said)
     if entry.cues:
         lines += hint("cues", ", ".join(entry.cue_list), "dim", 1)
-    if sensitivity:
+    if sensitivity := store.sensitivity(entry):
         lines += labelled("sensitive", sensitivity, style="red")
+        if not entry.shared:
+            unless = "" if may_hold_secret(entry) else ", unless you share it"
+            lines += labelled("", f"Assistants won't get it{unless}.")
+    for old in to_be_replaced(store, entry):
+        lines += hint("replaces", f"#{old.id} {prompt_line(old)[2:]}", "red", 2)
     for other in close:
         wider = " (in every scope)" if other.scope != entry.scope else ""
         lines += hint("close to", f"#{other.id}{wider} {prompt_line(other)[2:]}", "yellow", 2)
@@ -5224,7 +6010,7 @@ def tabulated(rows: Sequence[Record], columns: Sequence[str]) -> list[str]:
     cells = [columns, *([cell(row[name]) for name in columns] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells)]
     heading, *lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-    return [paint(heading, "dim"), *map(clean_name, lines)]
+    return [paint(heading, "dim"), *map(unbroken, lines)]
 
 
 # -- Projects --------------------------------------------------------------------------------------
@@ -5254,6 +6040,24 @@ def main_repository_name(top: str) -> str | None:
 def first_line(*path: str) -> str:
     with open(os.path.join(*path), "rb") as file:
         return os.fsdecode(file.readline(4096).strip())
+
+
+def near_name(name: str, others: Iterable[str]) -> str | None:
+    """Another name that differs only in case or punctuation. Scopes are matched exactly."""
+    letters = "".join(filter(str.isalnum, caseless(name)))
+    for other in others:
+        if clean_name(other) != name and "".join(filter(str.isalnum, caseless(other))) == letters:
+            return other
+    return None
+
+
+def missed_scopes(store: Store, scopes: Iterable[str]) -> Iterator[str]:
+    """A warning for each of these scopes that has no entry, where one with a near name has."""
+    for scope in scopes:
+        if store.db.value("SELECT 1 FROM entries WHERE scope = ? LIMIT 1", scope):
+            continue
+        if near := near_name(scope, store.scope_names()):
+            yield f"no entry has the scope {excerpt(scope)}, but some have {excerpt(near)}"
 
 
 # -- Command table ---------------------------------------------------------------------------------
@@ -5298,6 +6102,11 @@ class Call:
             yield self.store
         self.saved |= self.store.db.total_changes > changes
 
+    @contextmanager
+    def editing(self) -> Iterator[Editor]:
+        with self.transaction() as store:
+            yield Editor(store)
+
     def given(self, *names: str) -> Record:
         """The values of those of these options that are on the command line."""
         return {name: value for name, value in self.options.items() if name in names}
@@ -5317,6 +6126,13 @@ class Call:
         if not (name := project_name(".")):
             raise MemstoreError("--here finds no project in the root folder; use --scope")
         return {"scope": name}
+
+    def scope_filter(self) -> Record:
+        scope = self.one_scope().get("scope")
+        return {"in_scopes": spellings(scope)} if scope else {}
+
+    def source_filter(self) -> Record:
+        return {"sources": spellings(self["source"])} if self["source"] else {}
 
     def __getitem__(self, name: str) -> Any:
         return self.options.get(name)
@@ -5422,6 +6238,8 @@ ENTRY_OPTIONS = (*(field_option(name) for name in FIELDS if FIELDS[name].flag), 
 DRY_RUN = Option("--dry-run", "show what would change, and change nothing")
 BEFORE = Option("--before WHEN", "only what was said before then", parse_when)
 BY_SOURCE = Option("--source S", "only entries of this source", required("source_id"))
+BY_SCOPE = Option("--scope S", "only this scope", required("scope"))
+SHARE = Option("--share", "let it through --no-sensitive, though it is flagged")
 BY_STATUS = Option("--status S", f"only one of: {', '.join(STATUSES)}", required("status"))
 BY_CATEGORY = Option("--category C", "only this category", required("category"))
 SINCE = Option("--since WHEN", "only what was said since then", parse_when)
@@ -5464,7 +6282,16 @@ def follow_up(call: Call, entries: Sequence[Entry]) -> None:
             if not (entry.shared or may_hold_secret(entry)):
                 sharing = f"`memstore edit {entry.id} --share`"
                 call.console.note(f"With --no-sensitive, no model gets it until {sharing}.")
+    warn_of_near_scopes(call, entries)
     embed_new(call, entries)
+
+
+def warn_of_near_scopes(call: Call, entries: Iterable[Entry]) -> None:
+    scopes = {entry.scope for entry in entries if entry.scope}
+    known = [project_name("."), *call.store.scope_names()] if scopes else []
+    for scope in sorted(scopes)[:100]:
+        if near := near_name(scope, known):
+            call.console.warn(f"the scope {excerpt(scope)} does not match {excerpt(near)}")
 
 
 def embed_new(call: Call, entries: Sequence[Entry]) -> None:
@@ -5492,53 +6319,72 @@ def flagged_fields(call: Call) -> Record:
     return call.given(*FIELDS) | call.one_scope()
 
 
-def ids_given(call: Call) -> list[int]:
-    return list(dict.fromkeys(map(whole_number, call.operands)))
+def entries_named(call: Call, *statuses: str) -> tuple[list[Entry], list[Entry]]:
+    """The entries named by their own id, and those of these statuses that a range sweeps up."""
+    named: dict[int, Entry] = {}
+    swept: list[Entry] = []
+    for operand in call.operands:
+        if span := re.fullmatch(r"(\d+)-(\d+)", operand):
+            first, last = map(whole_number, span.groups())
+            if first > last:
+                raise MemstoreError(f"the range {operand} runs backwards; write {last}-{first}")
+            swept += (e for e in call.store.select(between=(first, last)) if e.status in statuses)
+        else:
+            named[whole_number(operand)] = call.store.get(whole_number(operand))
+    return list(named.values()), [entry for entry in dict.fromkeys(swept) if entry.id not in named]
+
+
+def replaced_entries(editor: Editor) -> list[Entry]:
+    return [new for _, new in editor.changes if new.status == "superseded" and not new.is_old]
 
 
 def text_of_words(words: list[str]) -> Any:
     return required("text")(decode(read_input("-")) if words == ["-"] else " ".join(words))
 
 
-@command("add TEXT...", *ENTRY_OPTIONS)
+@command("add TEXT...", *ENTRY_OPTIONS, SHARE)
 def run_add(call: Call) -> None:
     """Store a statement of your own, approved at once. "-" reads it from stdin.
 
-    memstore add Operator writes dates day first
+    memstore add "Operator writes dates day first"
     memstore add "Tests run with make check" --here --kind correction
+    memstore add "Run the linter first" --here --on-command "git commit"
     memstore add "Operator is in Lisbon" --until 2w --cues "weather, restaurant, time zone"
     """
     draft = amended(Entry(text=text_of_words(call.operands), origin="stated"), flagged_fields(call))
-    with call.transaction() as store:
-        entry = add(store, draft)
-    call.console.confirm(as_object(entry), [entry_line(entry)])
+    with call.editing() as editor:
+        entry = editor.add(draft)
+        if call["share"]:
+            entry = editor.share(entry, True)
+    call.console.confirm(as_object(entry), map(entry_line, [*replaced_entries(editor), entry]))
     follow_up(call, [entry])
     if call.console.quiet:
         return
-    for other in Lookalikes(store).closest(entry):
+    for other in Lookalikes(call.store).closest(entry):
         call.console.note(f"Close to #{other.id}:", other.text)
         call.console.note(f"To replace that: `memstore approve {entry.id} --replaces {other.id}`")
 
 
-@command("supersede OLD_ID TEXT...", *ENTRY_OPTIONS)
+@command("supersede OLD_ID TEXT...", *ENTRY_OPTIONS, SHARE)
 def run_supersede(call: Call) -> None:
     """Replace an entry that is no longer true. The old one stays in the list.
 
-    memstore supersede 3 Operator runs Debian 13
+    memstore supersede 3 "Operator runs Debian 13"
     """
     old_id, text = whole_number(call.operands[0]), text_of_words(call.operands[1:])
-    with call.transaction() as store:
-        old = store.get(old_id)
-        new = add(store, amended(successor_draft(old, text), flagged_fields(call)), replacing=old)
-        old = supersede(store, old, new)
-    call.console.confirm(as_object(new), map(entry_line, (old, new)))
+    with call.editing() as editor:
+        old = call.store.get(old_id)
+        new = editor.add(amended(successor_draft(old, text), flagged_fields(call)), replacing=old)
+        if call["share"]:
+            new = editor.share(new, True)
+    call.console.confirm(as_object(new), map(entry_line, [*replaced_entries(editor), new]))
     follow_up(call, [new])
 
 
-def edited_at_terminal(call: Call, ids: list[int]) -> Any:
-    if len(ids) > 1 or not (is_terminal(sys.stdin) and is_terminal(sys.stdout)):
+def edited_at_terminal(call: Call, is_one_id: bool) -> Any:
+    if not (is_one_id and is_terminal(sys.stdin) and is_terminal(sys.stdout)):
         raise MemstoreError("say what to change, such as --text; see `memstore edit --help`")
-    entry = call.store.get(ids[0])
+    entry = call.store.get(whole_number(call.operands[0]))
     require_status(entry, "edit", "proposed", "approved")
     return read_field("text", open_keyboard().line("text: ", entry.text)) or entry.text
 
@@ -5547,46 +6393,76 @@ def edited_at_terminal(call: Call, ids: list[int]) -> Any:
     "edit ID...",
     Option("--text NEW", "the new wording, for one id", required("text")),
     *ENTRY_OPTIONS,
-    Option("--share", "let this flagged entry through --no-sensitive"),
+    SHARE,
     Option("--no-share", "undo --share"),
 )
 def run_edit(call: Call) -> None:
     """Mend an entry, and keep its evidence. With no flag, edit its text at the terminal.
 
     memstore edit 3 --text "Operator runs Debian"
-    memstore edit 3 7 --here --importance 3
+    memstore edit 3 7-12 --here --importance 3
     memstore edit 5 --share
     """
-    ids = ids_given(call)
     fields, sharing = flagged_fields(call), call.given("share", "no_share")
+    is_one_id = len(set(call.operands)) == 1 and "-" not in call.operands[0]
     if len(sharing) > 1:
         raise MemstoreError("give either --share or --no-share")
-    if len(ids) > 1 and "text" in fields:
+    if "text" in fields and not is_one_id:
         raise MemstoreError("--text takes exactly one id")
     if not (fields or sharing):
-        fields = {"text": edited_at_terminal(call, ids)}
-    with call.transaction() as store:
-        originals = list(map(store.get, ids))
-        edited = [edit(store, entry, fields) for entry in originals]
+        fields = {"text": edited_at_terminal(call, is_one_id)}
+    with call.editing() as editor:
+        named, swept = entries_named(call, "proposed", "approved")
+        if swept and call["share"]:
+            raise MemstoreError("a flagged entry is shared only by its own id, and not by a range")
+        originals = named + swept
+        # Read anew, since editing one handoff can supersede another.
+        edited = [editor.edit(call.store.get(entry.id), fields) for entry in originals]
         if sharing:
-            edited = [share(store, entry, "share" in sharing) for entry in edited]
+            edited = [editor.share(entry, "share" in sharing) for entry in edited]
     call.confirm_entries(edited)
     for original, entry in zip(originals, edited):
         if call["share"] and not entry.shared:
             call.console.note(f"Entry {entry.id} is not flagged, so it needs no sharing.")
         elif original.shared and not (entry.shared or sharing):
             call.console.note(f"New words are not shared until `memstore edit {entry.id} --share`.")
+    if "scope" in fields:
+        warn_of_near_scopes(call, edited)
     embed_new(call, edited)
+
+
+def holding(entries: Iterable[Entry], words: str, *, in_quotes: bool = False) -> Iterator[Entry]:
+    wanted = keywords(clean(words))
+    for entry in entries:
+        terms = text_terms(f"{entry.text}\n{entry.quote}" if in_quotes else entry.text)
+        if wanted and all(keyword.is_in(terms) for keyword in wanted):
+            yield entry
+
+
+def the_one_holding(call: Call, words: str) -> Entry:
+    found = list(holding(call.store.select(live_at=now()), words))
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        raise MemstoreError(f"no live entry holds {excerpt(words)}; `memstore list` shows them")
+    for entry in found[:20]:
+        call.console.report("", after=mention(entry))
+    raise MemstoreError(f"{len(found):,} live entries hold those words; give an id, or more words")
 
 
 @command("expire ID...")
 def run_expire(call: Call) -> None:
-    """End an entry's validity now: a task done, a fact no longer true.
+    """End an entry's validity now: a task done, a fact no longer true. Words can stand for an id.
 
     memstore expire 8
+    memstore expire "the report"
     """
-    with call.transaction() as store:
-        ended = [expire(store, store.get(number)) for number in ids_given(call)]
+    with call.editing() as editor:
+        if all(re.fullmatch(r"[\d-]+", operand) for operand in call.operands):
+            entries = list(chain(*entries_named(call, "approved")))
+        else:
+            entries = [the_one_holding(call, " ".join(call.operands))]
+        ended = [editor.expire(entry) for entry in entries]
     call.confirm_entries(ended)
 
 
@@ -5606,8 +6482,9 @@ def run_propose(call: Call) -> int:
             batch.read(label, read_input(os.path.expanduser(name)))
         except MemstoreError as error:
             raise MemstoreError(f"can't read {label}: {error}") from None
-    with call.transaction() as store:
-        counts = {**queue(store, batch.candidates), "invalid": len(batch.problems)}
+    with call.editing() as editor:
+        counts = {**editor.queue(batch.candidates, batch.parts), "invalid": len(batch.problems)}
+    warn_of_near_scopes(call, (new for _, new in editor.changes))
     for problem in batch.problems:
         call.console.report(problem)
     if unknown := sorted(batch.unknown_keys):
@@ -5626,17 +6503,9 @@ def chosen_entries(call: Call) -> tuple[list[Entry], list[Entry]]:
         raise MemstoreError("give either ids, such as 3 7-12, or --all")
     if call["source"] and not call["all"]:
         raise MemstoreError("--source narrows --all; add that, or drop --source")
-    named: dict[int, Entry] = {}
-    swept = list(call.store.select(status="proposed", source=call["source"])) if call["all"] else []
-    for operand in call.operands:
-        if span := re.fullmatch(r"(\d+)-(\d+)", operand):
-            first, last = map(whole_number, span.groups())
-            if first > last:
-                raise MemstoreError(f"the range {operand} runs backwards; write {last}-{first}")
-            swept += call.store.select(status="proposed", between=(first, last))
-        else:
-            named[whole_number(operand)] = call.store.get(whole_number(operand))
-    return list(named.values()), [e for e in dict.fromkeys(swept) if e.id not in named]
+    if call["all"]:
+        return [], list(call.store.select(status="proposed", **call.source_filter()))
+    return entries_named(call, "proposed")
 
 
 @command(
@@ -5656,14 +6525,13 @@ def run_approve(call: Call) -> None:
     if call.given("replaces", "text") and not re.fullmatch(r"\d+", " ".join(call.operands)):
         raise MemstoreError("--replaces and --text take exactly one id")
     fields = call.given("importance", "text")
-    with call.transaction() as store:
+    with call.editing() as editor:
         named, swept = chosen_entries(call)
-        old = store.get(call["replaces"]) if call.given("replaces") else None
-        approved = [accept(store, entry, old, **fields) for entry in named]
-        in_bulk, held_back = approve_in_bulk(store, swept, **fields)
+        old = call.store.get(call["replaces"]) if call.given("replaces") else None
+        approved = [editor.approve(call.store.get(entry.id), old, **fields) for entry in named]
+        in_bulk, held_back = editor.approve_in_bulk(swept, **fields)
         approved += in_bulk
-        replaced = [store.get(old.id)] if old else []
-    call.console.confirm(as_objects(approved), map(entry_line, replaced + approved))
+    call.console.confirm(as_objects(approved), map(entry_line, replaced_entries(editor) + approved))
     for entry, reason in held_back:
         call.console.note(f"held back, {reason}: {entry.id}", entry.text)
     if not (approved or held_back):
@@ -5677,22 +6545,14 @@ def run_reject(call: Call) -> None:
 
     memstore reject 4 9-11
     """
-    with call.transaction() as store:
-        rejected = [reject(store, entry) for entry in chain(*chosen_entries(call))]
+    with call.editing() as editor:
+        rejected = [editor.reject(entry) for entry in chain(*chosen_entries(call))]
     call.confirm_entries(rejected)
     if not rejected:
         call.console.note("No proposals there.")
 
 
 # -- Commands that look ----------------------------------------------------------------------------
-
-
-def holding(entries: list[Entry], words: str) -> Iterator[Entry]:
-    wanted = keywords(clean(words))
-    for entry in entries:
-        terms = text_terms(f"{entry.text}\n{entry.quote}")
-        if wanted and all(keyword.is_in(terms) for keyword in wanted):
-            yield entry
 
 
 @command(
@@ -5702,7 +6562,7 @@ def holding(entries: list[Entry], words: str) -> Iterator[Entry]:
     BY_CATEGORY,
     Option("--kind K", "only facts, or only corrections", required("kind")),
     Option("--sensitive", "only flagged entries"),
-    Option("--scope S", "only this scope", required("scope")),
+    BY_SCOPE,
     HERE,
     SINCE,
     BEFORE,
@@ -5715,17 +6575,19 @@ def run_list(call: Call) -> None:
     memstore list editor --status approved
     memstore list --true-on 2026-03-01
     """
-    names = ("status", "source", "category", "kind", "since", "before", "as_of", "true_on")
-    criteria = call.given(*names) | call.one_scope()
+    names = ("status", "category", "kind", "since", "before", "as_of", "true_on")
+    criteria = call.given(*names) | call.scope_filter() | call.source_filter()
     entries = list(call.store.select(**criteria))
     if call["sensitive"]:
         entries = list(filter(call.store.flags, entries))
     if call.operands:
-        entries = list(holding(entries, " ".join(call.operands)))
+        entries = list(holding(entries, " ".join(call.operands), in_quotes=True))
     moment = call["true_on"] or call["as_of"]
     call.console.show(as_objects(entries), (entry_line(entry, moment) for entry in entries))
     if not entries:
         call.console.note("No entries.")
+        for warning in missed_scopes(call.store, call.one_scope().values()):
+            call.console.warn(warning)
 
 
 def linked_entries(store: Store, entry: Entry, companions: list[int]) -> dict[Entry, str]:
@@ -5763,15 +6625,28 @@ def run_show(call: Call) -> None:
     call.console.show(as_object(entry) | {"sent": len(sent)}, chain.from_iterable(lines))
 
 
+def show_totals(call: Call, column: str) -> None:
+    totals = call.store.totals_by(column)
+    by_day = [{**row, "first": row["first"][:10], "last": row["last"][:10]} for row in totals]
+    call.console.show(totals, tabulated(by_day, ("first", "last", *STATUSES, column)))
+
+
 @command("sources")
 def run_sources(call: Call) -> None:
     """List each source, with its counts and dates.
 
     memstore sources
     """
-    sources = call.store.sources()
-    by_day = [{**row, "first": row["first"][:10], "last": row["last"][:10]} for row in sources]
-    call.console.show(sources, tabulated(by_day, ("first", "last", *STATUSES, "source_id")))
+    show_totals(call, "source_id")
+
+
+@command("scopes")
+def run_scopes(call: Call) -> None:
+    """List each scope, with its counts and dates.
+
+    memstore scopes
+    """
+    show_totals(call, "scope")
 
 
 def show_sent(call: Call, entry_id: int | None) -> None:
@@ -5816,7 +6691,7 @@ def read_request() -> str:
     start = read_stdin(4 * MAX_REQUEST_CHARACTERS)
     while len(start) == 4 * MAX_REQUEST_CHARACTERS and read_stdin(2**20):
         pass
-    return decode_leniently(start)
+    return decode(start, "replace")
 
 
 def within_max_chars(call: Call, matches: list[Match], layout: Layout) -> list[Match]:
@@ -5830,7 +6705,7 @@ def within_max_chars(call: Call, matches: list[Match], layout: Layout) -> list[M
 
 def for_a_model(entry: Entry) -> Record:
     shown = as_object(entry._replace(text=one_line(entry.text)))
-    withheld = ("quote", "source_id", "cues", "shared")
+    withheld = ("quote", "source_id", "cues", "shared", "replaces")
     return {name: value for name, value in shown.items() if name not in withheld}
 
 
@@ -5873,7 +6748,7 @@ def selection_from(call: Call) -> Selection:
         flag = "--id" if call.operands[0].isdigit() else "--source"
         meant = " ".join(f"{flag} {shell_word(word)}" for word in call.operands[:9])
         raise MemstoreError(f"forget takes its choice by a flag; did you mean {meant}?")
-    narrowing = call.given("before", "status")
+    narrowing = call.given("before", "status") | call.scope_filter()
     if call["expired"]:
         narrowing["expired_at"] = now()
     selection = Selection(call["id"] or (), call["source"] or (), call["source_glob"], narrowing)
@@ -5881,8 +6756,9 @@ def selection_from(call: Call) -> Selection:
         raise MemstoreError("give either --id or a source, not both")
     if not (selection.ids or selection.by_source):
         if not narrowing:
-            raise MemstoreError("say what to forget: --id, --source, --source-glob or --expired")
-        if call.given("before", "status") and not (call["yes"] or call["dry_run"]):
+            raise MemstoreError("say what to forget: --id, --source, --scope or --expired")
+        needs_yes = call.given("before", "status") or not call["expired"]
+        if needs_yes and not (call["yes"] or call["dry_run"]):
             raise MemstoreError("that reaches every source; look with --dry-run, then add --yes")
     return selection
 
@@ -5906,11 +6782,15 @@ def name_what_remains(call: Call, forgotten: list[Entry]) -> None:
     for folder in snapshot_folders(call.store)[1]:
         way_out = f"{giving_up(folder)} ends this warning"
         console.warn(f"{folder} now belongs to another store, and was not scrubbed; {way_out}")
-    folder = call.store.setting("sync_folder")
-    if folder and call["no_block"]:
+    for file in written_sync_files(call.store, owed=True):
+        way_out = f"sync there, or if it is gone for good, {giving_up(os.path.dirname(file))}"
+        console.warn(f"{file} is out of reach, and may still hold the text; {way_out}")
+    files = written_sync_files(call.store)
+    if files and call["no_block"]:
         console.warn("this store syncs, and with --no-block the text can return at the next sync")
-    elif folder:
-        console.note(f"The sync folder has it until `memstore sync {shell_word(folder)}`.")
+    elif files:
+        folder = shell_word(os.path.dirname(files[-1]))
+        console.note(f"Your other machines have it until `memstore sync {folder}`.")
 
 
 def preview_forget(console: Console, entries: list[Entry], unreadable: list[str]) -> None:
@@ -5939,8 +6819,10 @@ def complete_forget(call: Call, entries: list[Entry], unreadable: list[str]) -> 
     Option("--source-glob PATTERN", "every stored source that matches", required("source_id")),
     BEFORE,
     BY_STATUS,
+    BY_SCOPE,
+    HERE,
     Option("--expired", "only entries whose validity is over"),
-    Option("--yes", "confirm --before or --status across all sources"),
+    Option("--yes", "confirm --before, --status or a scope across all sources"),
     DRY_RUN,
     Option("--no-block", "leave no hashes behind; the same text can be imported again"),
 )
@@ -5955,16 +6837,16 @@ def run_forget(call: Call) -> None:
         raise MemstoreError(f"there is no store at {call.path}; check the path")
     warn_if_never_used(call)
     if call["dry_run"]:
-        doomed, unreadable = find_doomed(call.store, selection, peek)
+        erased, unreadable = rows_to_erase(call.store, selection, peek)
     else:
         with call.transaction() as store:
-            doomed, unreadable = forget(store, selection, block=not call["no_block"])
-    if call["source"] and not (doomed or selection.narrowing):
+            erased, unreadable = forget(store, selection, block=not call["no_block"])
+    if call["source"] and not (erased or selection.narrowing):
         call.console.note("No source has exactly that name; `memstore sources` lists them.")
     if call["dry_run"]:
-        preview_forget(call.console, doomed, unreadable)
+        preview_forget(call.console, erased, unreadable)
     else:
-        complete_forget(call, doomed, unreadable)
+        complete_forget(call, erased, unreadable)
 
 
 @command(
@@ -6019,7 +6901,9 @@ def snapshot_and_rotate(call: Call) -> str:
 
 @command(
     "backup [FILE]",
-    Option("--give-up FOLDER", "stop waiting for a snapshot folder that is gone", full_path),
+    Option(
+        "--give-up FOLDER", "stop waiting for a snapshot or sync folder that is gone", full_path
+    ),
 )
 def run_backup(call: Call) -> None:
     """Copy the store to FILE, or take a snapshot and rotate the old ones.
@@ -6033,7 +6917,7 @@ def run_backup(call: Call) -> None:
         with call.store.db.transaction():
             give_up_folder(call.store, target)
         call.finish_forgetting()
-        line = f"Gave up {target}. Forgetting no longer reaches any snapshots there."
+        line = f"Gave up {target}. Forgetting no longer reaches any file there."
     elif call.operands:
         line = target = copy_to_file(call, full_path(call.operands[0]))
     else:
@@ -6157,12 +7041,13 @@ def run_embed(call: Call) -> None:
 # -- The sync command ------------------------------------------------------------------------------
 
 
-def report_sync(call: Call, sync: Sync, conflicts: list[list[int]]) -> None:
+def report_sync(call: Call, sync: Sync) -> None:
     console, holding = call.console, sync.files_with_forgotten_text()
     added = sum(before is None for before, _ in sync.changes)
     changed = len(sync.changes) - added
     counts = {"added": added, "changed": changed, "forgotten": len(sync.forgotten)}
     result: Record = {**counts, "file": sync.own_file, "written": sync.is_due}
+    conflicts = [conflict.ids for conflict in sync.conflicts]
     result.update(conflicts=conflicts, skipped=list(sync.skipped), holding_forgotten=holding)
     if call["dry_run"]:
         result["would_forget"] = as_objects(sync.forgotten)
@@ -6173,12 +7058,13 @@ def report_sync(call: Call, sync: Sync, conflicts: list[list[int]]) -> None:
         console.confirm(result, [tally(counts)])
     for path, reason in sync.skipped.items():
         console.warn(f"skipped {path}: {reason}")
-    for former, *successors in conflicts:
-        both = " and ".join(map(str, successors))
-        settle = f"to keep one: `memstore approve {successors[-1]} --replaces {successors[0]}`"
-        console.warn(f"entry {former} was replaced by both {both}, which stay; {settle}")
-        for number in successors:
+    for ids, message in sync.conflicts:
+        console.warn(message)
+        for number in ids[1:] or ids:
             console.note(f"#{number}", call.store.get(number).text)
+    for path in set(written_sync_files(call.store, owed=True)) - {sync.own_file}:
+        if sync.forgotten and not call["dry_run"]:
+            console.warn(f"{path} is out of reach, and may still hold forgotten text")
     for path in holding:
         console.warn(f"{path} still holds forgotten text; sync its machine, or delete the file")
 
@@ -6212,19 +7098,15 @@ def run_sync(call: Call) -> int:
     with store.db.transaction():
         sync = Sync(store, folder)
         sync.merge()
-        changed = [after for _, after in sync.changes]
-        conflicts = rival_successors(store, changed)
         if for_real:
-            if store.setting("sync_folder") != folder:
-                store.put_setting("sync_folder", folder)
             sync.write()
             call.saved = sync.is_due
     call.saved = for_real
     failures = call.finish_forgetting() if for_real else []
-    report_sync(call, sync, conflicts)
+    report_sync(call, sync)
     name_relatives(call, sync.forgotten)
     if for_real:
-        embed_new(call, changed)
+        embed_new(call, [after for _, after in sync.changes])
     return 1 if sync.skipped or failures else 0
 
 
@@ -6263,9 +7145,9 @@ def annotate_by_command(call: Call, waiting: list[Entry]) -> Counter[str]:
         answered = [entry for entry in batch if entry.id in answers]
         if not answered and not cut_off.issuperset(batch):
             raise unusable(reply, "; a small model may need a lower --limit")
-        with call.transaction() as store:
-            unchanged = (entry for entry in answered if store.find(entry.id, text=entry.text))
-            counts += apply_annotations(store, {entry.id: answers[entry.id] for entry in unchanged})
+        with call.editing() as editor:
+            unchanged = (entry for entry in answered if call.store.find(entry.id, text=entry.text))
+            counts += apply_annotations(editor, {e.id: answers[e.id] for e in unchanged})
         if answered:
             # What a cut-off reply did not reach is asked again. What it skipped waits a run.
             unreached = batch[batch.index(answered[-1]) + 1 :]
@@ -6275,12 +7157,12 @@ def annotate_by_command(call: Call, waiting: list[Entry]) -> Counter[str]:
 
 
 def annotate_from_stdin(call: Call) -> Counter[str]:
-    reply = decode_leniently(read_stdin(MOST_REPLY_BYTES + 1))
+    reply = decode(read_stdin(MOST_REPLY_BYTES + 1), "replace")
     if len(reply.encode()) > MOST_REPLY_BYTES:
         raise MemstoreError(f"the reply is over {MOST_REPLY_BYTES // 2**20} MB")
     annotations = read_annotations(reply)
-    with call.transaction() as store:
-        counts = apply_annotations(store, annotations)
+    with call.editing() as editor:
+        counts = apply_annotations(editor, annotations)
     if not counts["answered"]:
         raise unusable(reply)
     return counts
@@ -6396,9 +7278,10 @@ def run_tidy(call: Call) -> None:
 
 # -- Review ----------------------------------------------------------------------------------------
 
-REVIEW_KEYS = "a approve  r reject  e edit  s skip  u undo  ? more  q quit"
+REVIEW_KEYS = "a approve  r reject  e edit  {}s skip  u undo  ? more  q quit"
 MORE_REVIEW_KEYS = """  1-3 approve at that importance   x replace a close entry
-  k   switch fact and correction   p set or clear the scope"""
+  k   switch fact and correction   p set or clear the scope
+  h   share a flagged entry with assistants, or stop that"""
 
 
 class Walk:
@@ -6412,7 +7295,7 @@ class Walk:
         self.keyboard = open_keyboard()
         # What `u` needs: each decision's place in the walk, its outcome, and what it changed.
         self.decisions: list[tuple[int, str, list[Change]]] = []
-        # What `k` and `p` have changed of the proposal in view. It is saved with the approval.
+        # What `k`, `p` and `h` have changed of the proposal in view. It is saved with the approval.
         self.pending: Record = {}
         self.has_quit = False
 
@@ -6438,9 +7321,10 @@ class Walk:
     def present(self, entry: Entry) -> None:
         draft = entry._replace(**self.pending)
         close = Lookalikes(self.store).closest(draft)
-        heading, *lines = card(draft, self.store.sensitivity(entry), close, compact=True)
+        heading, *lines = card(self.store, draft, close, compact=True)
         print(f"\n[{self.position + 1}/{len(self.ids)}] {heading}", *lines, sep="\n")
-        keys = REVIEW_KEYS.replace("s skip", "x replace  s skip") if close else REVIEW_KEYS
+        can_share = self.store.flags(entry) and not may_hold_secret(entry)
+        keys = REVIEW_KEYS.format("x replace  " * bool(close) + "h share  " * can_share)
         shown = (self.position, self.pending)
         while (self.position, self.pending) == shown and not self.has_quit:
             self.attempt(self.obey, self.keyboard.key(paint(f"{keys} > ", "dim")), entry, close)
@@ -6462,7 +7346,7 @@ class Walk:
         elif key == "e":
             if text := read_field("text", self.keyboard.line("text: ", entry.text)):
                 self.decide(entry, **differences(entry, entry._replace(text=text)))
-        elif key in ("k", "p"):
+        elif key in ("k", "p", "h"):
             self.amend(entry, key)
         else:
             self.navigate(key)
@@ -6495,7 +7379,11 @@ class Walk:
     def amend(self, entry: Entry, key: str) -> None:
         draft = entry._replace(**self.pending)
         if key == "k":
-            draft = draft._replace(kind="correction" if draft.kind == "fact" else "fact")
+            draft = with_fields(draft, {"kind": "correction" if draft.kind == "fact" else "fact"})
+        elif key == "h":
+            if may_hold_secret(draft) or not self.store.flags(draft):
+                raise MemstoreError("only a flagged entry that holds no secret can be shared")
+            draft = draft._replace(shared=1 - draft.shared)
         else:
             suggestion = draft.scope or project_name(".")
             answer = self.keyboard.line("scope (empty for none): ", suggestion)
@@ -6505,28 +7393,28 @@ class Walk:
     def decide(
         self, shown: Entry, old: Entry | None = None, rejecting: bool = False, **fields: Any
     ) -> None:
-        store = self.store
+        store, editor = self.store, Editor(self.store)
         with store.db.transaction():
-            entry = store.find(shown.id, status="proposed", born=shown.born, text=shown.text)
-            if not entry or (entry.kind, entry.scope) != (shown.kind, shown.scope):
+            entry = store.find(shown.id, status="proposed")
+            as_shown = attrgetter("uid", "text", "kind", "scope", *TIE_FIELDS)
+            if not entry or as_shown(entry) != as_shown(shown):
                 self.advance("passed over: another run has dealt with it", "dim")
                 return
-            old = old and store.get(old.id)
             if rejecting:
-                new = reject(store, entry)
+                new = editor.reject(entry)
             else:
-                new = accept(store, entry, old, **self.pending, **fields)
-            changes: list[Change] = [] if new.id == entry.id else [(None, new)]
-            changes += [(before, store.get(before.id)) for before in (entry, old) if before]
+                new = editor.approve(entry, old and store.get(old.id), **self.pending, **fields)
         self.call.saved = True
-        self.decisions.append((self.position, new.status, changes))
+        self.decisions.append((self.position, new.status, editor.changes))
         outcome = new.status
         if new.id != entry.id:
             outcome += f" as #{new.id}"
         if "importance" in fields:
             outcome += f" at importance {new.importance}"
-        if old:
-            outcome += f", replacing #{old.id}"
+        for replaced in replaced_entries(editor):
+            outcome += f", replacing #{replaced.id}"
+        if new.stands and new.sensitive and not new.shared:
+            outcome += ", and withheld from assistants"
         self.advance(outcome, STATUS_STYLES[new.status])
         embed_new(self.call, [new])
 
@@ -6535,7 +7423,7 @@ class Walk:
             raise MemstoreError("there is nothing to undo")
         _, _, changes = self.decisions[-1]
         with self.store.db.transaction():
-            reverted = [revert(self.store, *change) for change in changes]
+            reverted = Editor(self.store).undo(changes)
         self.position, _, _ = self.decisions.pop()
         print("  " + paint(f"undone: #{self.ids[self.position]} is up again", "yellow"))
         embed_new(self.call, reverted)
@@ -6549,9 +7437,8 @@ class Walk:
 def queue_listing(call: Call, close: dict[Entry, list[Entry]], waiting: int) -> Iterator[str]:
     harmless = []
     for entry in close:
-        sensitivity = call.store.sensitivity(entry)
-        yield from (*card(entry, sensitivity, close[entry]), "")
-        if not (sensitivity or approved_twin(call.store, entry)):
+        yield from (*card(call.store, entry, close[entry]), "")
+        if not (call.store.flags(entry) or approved_twin(call.store, entry)):
             harmless.append(entry.id)
     yield f"{len(close):,} of {counted(waiting, 'proposal')} shown."
     if len(harmless) < len(close):
@@ -6565,6 +7452,8 @@ def queue_listing(call: Call, close: dict[Entry, list[Entry]], waiting: int) -> 
     Option("-i, --interactive", "decide a key at a time"),
     BY_SOURCE,
     BY_CATEGORY,
+    BY_SCOPE,
+    HERE,
     Option("--limit N", "at most N proposals", whole_number),
 )
 def run_review(call: Call) -> None:
@@ -6575,7 +7464,8 @@ def run_review(call: Call) -> None:
     """
     if call["interactive"] and call.console.as_json:
         raise MemstoreError("-i is for people and --json for programs; choose one")
-    waiting = list(call.store.select(status="proposed", **call.given("source", "category")))
+    criteria = call.given("category") | call.source_filter() | call.scope_filter()
+    waiting = list(call.store.select(status="proposed", **criteria))
     entries = waiting[: call["limit"]]
     if not waiting:
         call.console.note("Nothing awaits review.")
@@ -6706,7 +7596,7 @@ def answer_event(call: Call, event: Event) -> None:
     request, notice = hook_request(call, event), ""
     with closing(open_for_hook(call.path)) as store:
         matches = recall(store, request, call.console.warn)
-        if request.brief and (waiting := store.count("proposed")):
+        if request.brief and (waiting := store.count(status="proposed")):
             notice = f"{counted(waiting, 'proposal')} to review: {call.console.program} review -i"
     if call["once"] and event.conversation and not event.empties_context:
         sent = UseRecord(call.path).sent_in(event.conversation)
@@ -6942,7 +7832,7 @@ class McpServer:
         candidate = read_candidate(fields)
         finish_erasure(store)
         with store.db.transaction():
-            queue(store, [candidate])
+            Editor(store).queue([candidate], {})
         # The same for a new, a duplicate and a blocked item, so that it reveals nothing.
         return "Noted. It can be recalled only if the operator approves it."
 
@@ -7321,7 +8211,7 @@ ABOUT = "A personal memory for language models, which see only what you typed in
 COMMAND_GROUPS = {
     "Fill it": "add propose review approve reject annotate",
     "Give it to a model": "inject setup hook mcp embed",
-    "Look into it": "list show sources log",
+    "Look into it": "list show sources scopes log",
     "Keep it true": "edit supersede expire tidy forget unblock",
     "Keep it safe": "sync backup restore check",
 }

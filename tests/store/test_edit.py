@@ -106,13 +106,15 @@ class Edit(AssistantTest):
         self.refused("before it starts", "edit", 1, "--from", "2100-01-01")
         self.refused("either", "edit", 1, "--share", "--no-share")
 
-    def test_forget_names_what_the_entry_was_reworded_from_through_any_steps(self):
+    def test_forget_takes_every_wording_and_names_what_the_entry_superseded(self):
         reworded = self.json("approve", 2, "--text", "Likes tea")[0]["id"]
         edited = self.edit(reworded, "--text", "Likes green tea", "--quote", "green")["id"]
-        last = self.json("supersede", edited, "Likes matcha")["id"]
-        self.ok("forget", "--id", edited)
-        remains = self.ok("forget", "--id", last).err
-        self.assertRegex(remains, f"(?s)Entry 2 remains.*Entry {reworded} remains")
+        middle = self.json("supersede", edited, "Likes sencha")["id"]
+        last = self.json("supersede", middle, "Likes matcha")["id"]
+        self.ok("forget", "--id", middle)
+        self.assertIn(f"Entry {edited} remains", self.ok("forget", "--id", last).err)
+        self.assertEqual(self.json("forget", "--id", edited), {"forgotten": 3})
+        self.assertEqual(self.ids("list"), [1])
 
 
 class Sharing(AssistantTest):

@@ -10,7 +10,7 @@ class Adding(StoreTest):
             self.json("add", "Operator", "--importance", 3, "keeps bees"),
             {
                 **dict.fromkeys(("source_id", "superseded_by", "category", "scope", "said_at")),
-                **dict.fromkeys(("valid_from", "valid_until")),
+                **dict.fromkeys(("valid_from", "valid_until", "on_command", "on_path", "replaces")),
                 **dict.fromkeys(("text", "quote"), "Operator keeps bees"),
                 **dict.fromkeys(("created", "decided"), "2026-03-01T09:30:00Z"),
                 "id": 1,

@@ -68,9 +68,8 @@ class Erasure(QuickStoreTest):
         self.assertEqual(self.run_command("forget", "--id", 1).status, 2)
         self.assertEqual(self.files_holding("zqx"), [])
         for file in self.db.parent.rglob("*.db"):
-            self.assertEqual(
-                sql(file, "SELECT 1 FROM settings UNION SELECT 1 FROM folders WHERE owed"), []
-            )
+            self.assertEqual(sql(file, "SELECT 1 FROM settings WHERE name = 'vacuum_owed'"), [])
+            self.assertEqual(sql(file, "SELECT 1 FROM folders WHERE owed"), [])
 
     def test_a_forget_killed_inside_its_delete_changes_nothing(self):
         self.run_process("forget", "--id", 1, program=dying_program("delete_doomed", after=True))

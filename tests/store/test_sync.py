@@ -165,13 +165,13 @@ class Disagreements(MachinesTest):
         self.sync_all()
         self.assertEqual(self.a.live(), [])
 
-    def test_two_versions_of_one_text_leave_only_the_later_live(self):
+    def test_words_typed_again_elsewhere_undo_no_edit(self):
         self.a.add("Rows")
         self.a.ok("edit", 1, "--category", "sport")
         self.b.add("Rows", "--category", "hobby")
         self.sync_all()
         self.assertEqual(self.a.view(), self.b.view())
-        self.assertEqual([entry["category"] for entry in self.a.json("inject")], ["hobby"])
+        self.assertEqual([entry["category"] for entry in self.a.json("inject")], ["sport"])
 
     def test_two_replacements_both_stay_and_the_printed_command_settles_it(self):
         self.a.add("Lives in Bonn")
@@ -372,7 +372,7 @@ class Folder(MachinesTest):
             ("half copied", b"".join(sound.splitlines(keepends=True)[:2])),
             ("damaged", sound.replace(b"Sails", b"Soils")),
             ("damaged", sound + bytes(512)),
-            ("newer memstore", sound.replace(b'sync": 1', b'sync": 2')),
+            ("newer memstore", sound.replace(b'sync": 2', b'sync": 3')),
             ("not a memstore", json.dumps([{"text": "Sails", "quote": "q"}]).encode()),
             ("not a memstore", self.a.db.read_bytes()),
         ):

@@ -1,5 +1,7 @@
-"""Three stores, random commands, restores and syncs in any order.
+"""Three stores with wrong clocks, and random commands that often can't both hold.
 
+Whatever happens, the stores must agree, show only approved words, lose nothing that nobody ended,
+and keep nothing that was forgotten. test_one_store_property.py says exactly what they must hold.
 Each quote is a word of its own, so it tells which telling of a text a file holds.
 MEMSTORE_TEST_SEEDS=300 makes a long run.
 """
@@ -39,7 +41,6 @@ class Act(NamedTuple):
 
     verb: str
     text: Optional[str]
-    scope: Optional[str]
     quote: Optional[str]
     source: Optional[str]
     moment: datetime
@@ -54,8 +55,9 @@ class Operator:
         self.test = test
         self.random = random.Random(seed)
         self.acts, self.transcript, self.backups = [], [], []
-        self.approved, self.spared, self.derived = set(), set(), set()
-        self.published, self.known_in_folder, self.of_one_version = set(), set(), set()
+        self.approved, self.published, self.known_in_folder = set(), set(), set()
+        # For each text, those that some entry has also had.
+        self.wordings = {text: {text} for text in TEXTS}
         self.unpublished = {machine: set() for machine in test.machines}
         self.known = {machine: set() for machine in test.machines}
 
@@ -74,13 +76,13 @@ class Operator:
 
     def note(self, verb, entry):
         known, number = self.known[self.machine], len(self.acts)
-        fields = map(entry.get, ("text", "scope", "quote", "source_id"))
+        fields = map(entry.get, ("text", "quote", "source_id"))
         self.acts.append(Act(verb, *fields, self.test.moment, frozenset(known), number))
         self.unpublished[self.machine].add(number)
         if verb == "forget":
             known.add(number)
         if verb in ("add", "approve"):
-            self.approved.add((entry["text"], entry["scope"], entry["kind"]))
+            self.approved.add(entry["text"])
 
     def pick(self, *statuses):
         fitting = [entry for entry in self.entries if entry["status"] in statuses]
@@ -129,14 +131,14 @@ class Operator:
         self.note("add" if new["status"] == "approved" else "propose", new)
         if (new["valid_until"] or "2030") < "2030":
             self.note("end", new)
-        if new["text"] == old["text"] or new["source_id"]:
-            self.derived.add(new["quote"])
 
     def reword(self):
         old = self.pick("approved", "proposed")
         flags = self.random.choice([*VERSIONS, ("--text", self.random.choice(TEXTS))])
         for new in self.attempt("edit", old["id"], "--quote", self.quote(), *flags) or ():
             self.note_version(old, new)
+            wordings = self.wordings[old["text"]] | self.wordings[new["text"]]
+            self.wordings.update(dict.fromkeys(wordings, wordings))
 
     def edit(self):
         self.attempt("edit", self.pick("approved", "proposed")["id"], *self.random.choice(EDITS))
@@ -147,16 +149,11 @@ class Operator:
         self.attempt("annotate", "-", stdin=json.dumps([answer]))
 
     def forget(self, *selector):
-        doomed = self.attempt("forget", "--dry-run", *selector)
-        if not (doomed and self.attempt("forget", *selector)):
+        planned = self.attempt("forget", "--dry-run", *selector)
+        if not (planned and self.attempt("forget", *selector)):
             return
-        left = self.machine.json("list")
-        for entry in doomed["would_forget"]:
+        for entry in planned["would_forget"]:
             self.note("forget", {**entry, "source_id": None})
-            twins = [twin for twin in left if twin["text"] == entry["text"]]
-            self.spared |= {twin["quote"] for twin in twins}
-            if any(twin["scope"] == entry["scope"] for twin in twins):
-                self.of_one_version.add(self.acts[-1])
         if selector[0] == "--source":
             self.note("forget", {"source_id": selector[1]})
 
@@ -209,28 +206,22 @@ class History:
     def forgotten_quotes(self):
         quotes = {forget.quote for forget in self.forgets if forget.quote}
         for told in self.tellings:
-            for forget in set(self.forgets) - self.operator.of_one_version:
-                named = told.source == forget.source if forget.source else told.text == forget.text
-                if named and self.surely_before(told, forget):
-                    quotes |= {told.quote} - self.operator.spared
+            for forget in self.forgets:
+                if forget.source and told.source == forget.source:
+                    quotes |= {told.quote} if self.surely_before(told, forget) else set()
         return quotes
 
-    def forgotten_texts(self):
-        quotes = self.forgotten_quotes()
-        return set(TEXTS) - {told.text for told in self.tellings if told.quote not in quotes}
-
     def may_be_forgotten(self, act):
-        sources = {told.source for told in self.tellings if told.text == act.text} - {None}
-        is_new = act.verb == "add" and act.quote not in self.operator.derived
+        texts = self.operator.wordings[act.text]
+        sources = {told.source for told in self.tellings if told.text in texts} - {None}
         return any(
-            not (is_new and (forget.number in act.known or self.surely_before(forget, act)))
+            forget.number not in act.known
             for forget in self.forgets
-            if forget.text == act.text or forget.source in sources
+            if forget.text in texts or forget.source in sources
         )
 
     def may_be_ended(self, act):
-        ends = (end for end in self.acts("end") if (end.text, end.scope) == (act.text, act.scope))
-        return any(not self.surely_before(end, act) for end in ends)
+        return any(end.text in self.operator.wordings[act.text] for end in self.acts("end"))
 
     def acknowledged(self):
         """Without what a restore took back before it had been synced."""
@@ -294,22 +285,22 @@ class ThreeStores(MachinesTest):
 
     def assert_only_the_approved_is_live(self, history):
         live = self.a.json("inject", "--scope", "work")
-        shown = {(entry["text"], entry["scope"], entry["kind"]) for entry in live}
-        self.assertLessEqual(shown, history.operator.approved)
-        self.assertEqual(len({entry[:2] for entry in shown}), len(live), "one text is live twice")
+        self.assertLessEqual({entry["text"] for entry in live}, history.operator.approved)
+        shown = {(entry["text"], entry["scope"]) for entry in live}
+        self.assertEqual(len(shown), len(live), "one text is live twice")
 
     def assert_nothing_is_lost(self, history):
         stored, live = (
-            {(entry["text"], entry["scope"]) for entry in self.a.json(*command)}
+            {entry["text"] for entry in self.a.json(*command)}
             for command in (["list"], ["inject", "--scope", "work"])
         )
         for act in history.acknowledged():
-            self.assertIn((act.text, act.scope), stored, f"lost: {act}")
+            self.assertIn(act.text, stored, f"lost: {act}")
             if act.verb != "propose" and not history.may_be_ended(act):
-                self.assertIn((act.text, act.scope), live, f"no longer live: {act}")
+                self.assertIn(act.text, live, f"no longer live: {act}")
 
     def assert_nothing_forgotten_remains(self, history):
-        words = history.forgotten_quotes() | {t.split()[1] for t in history.forgotten_texts()}
+        words = history.forgotten_quotes()
         for folder in (self.shared, *(machine.home for machine in self.machines)):
             for path, data in contents(folder).items():
                 found = [word for word in words if word.encode() in data]
