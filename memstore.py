@@ -32,7 +32,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from functools import cache, cached_property, lru_cache
-from itertools import chain, combinations, filterfalse, islice, product, zip_longest
+from itertools import (
+    chain,
+    combinations,
+    dropwhile,
+    filterfalse,
+    islice,
+    product,
+    takewhile,
+    zip_longest,
+)
 from operator import attrgetter, itemgetter, mul
 
 TYPE_CHECKING = False
@@ -578,6 +587,17 @@ credentials: mot de passe, mots de passe, code secret, clave de acceso, mi clave
 # Entries note the version of these lists and of the Screening section that passed them, and are
 # not screened by it again. Raise it with any change to either.
 SCREEN_VERSION = 1
+
+# -- Instructions ----------------------------------------------------------------------------------
+
+# A sentence that starts with one of these tells the assistant what to do.
+ORDER_WORDS = """add address always answer apply ask avoid be branch build bump call check cite
+    commit confirm create delete deploy do document don't dont edit ensure explain favor favour
+    follow format give include indent install keep leave let limit lint list make mention merge name
+    never no omit only open pin please prefer push put read rebase remind remove reply respond
+    return run say show sign skip sort speak spell squash start stay stick stop tag tell test treat
+    try update use verify wait warn wrap write"""
+CONDITION_WORDS = "after before for from if in on unless when whenever while"
 
 # == Language ======================================================================================
 
@@ -2223,6 +2243,8 @@ class View:
         self.store = store
         self.index = store.index
         self.no_sensitive = no_sensitive
+        # The ids that only today's lists withheld. Those with a stored flag are counted in SQL.
+        self.newly_flagged: set[int] = set()
         self.scopes = [spelling for scope in scopes for spelling in spellings(scope)]
         self.criteria = {**criteria, "live_at": now(), "scopes": self.scopes}
 
@@ -2234,7 +2256,11 @@ class View:
         return filter(self.admits, self.store.select(order=order, **criteria, **self.criteria))
 
     def admits(self, entry: Entry) -> bool:
-        return not self.no_sensitive or bool(entry.shared) or not self.store.flags(entry)
+        if not self.no_sensitive or entry.shared or not self.store.flags(entry):
+            return True
+        if not entry.sensitive:
+            self.newly_flagged.add(entry.id)
+        return False
 
     def among(self, ids: Iterable[int]) -> Iterator[Entry]:
         """The visible ones of these ids, fetched a page at a time as they are asked for."""
@@ -3104,7 +3130,8 @@ class Editor:
         if entry.status == "approved":
             fields["decided"] = entry.decided
         if "text" in fields:
-            return self.put_in_place(self.new_version(entry, "approve", fields), replacing)
+            new = self.new_version(entry, "approve", {**fields, "created": now()})
+            return self.put_in_place(new, replacing)
         former = replacing.id if replacing else entry.former
         return self.put_in_place(self.change(entry, "approve", former=former, **fields), replacing)
 
@@ -4792,6 +4819,10 @@ class Match(NamedTuple):
     def score(self) -> float:
         return math.fsum(self.parts.values())
 
+    @property
+    def is_strong(self) -> bool:
+        return self.direct
+
     def adding(self, **parts: float) -> Match:
         return self._replace(parts={**self.parts, **parts})
 
@@ -5014,6 +5045,14 @@ def related(view: View, request: str, limit: int, meaning: Meaning | None) -> li
     return [match for match in best if match.score >= SHARE_OF_BEST * best[0].score]
 
 
+def strong_matches(view: View, request: str, already_sent: set[int]) -> list[Match]:
+    return [m for m in related(view, request, 3, None) if m.is_strong]
+
+
+def is_private_life(view: View, entry: Entry) -> bool:
+    return not any(map(is_software_word, text_terms(entry.text)))
+
+
 def associated(view: View, entry: Entry, companions: Iterable[int]) -> list[Entry]:
     """What is recalled with it, its neighbours, then what shares a rare word with it."""
     rare = []
@@ -5184,35 +5223,54 @@ def candidate_couples(store: Store, live: list[Entry]) -> list[Couple]:
 # A file of lines beside the store, so that recalling needs no lock on the store. It holds no text.
 MOST_RECORD_BYTES = 2 * 2**20
 RECENT_RECORD_BYTES = 2**16
-RECORD_LINE = rb"(?m)^(\d{1,11}) ([a-z]+) ([0-9a-f]+) ([\d,]*) ([\d,]*)$"
+RECORD_LINE = rb"(?m)^(\d{1,11}) ([a-z]+) ([0-9a-f]+) ([\d,]*) ([\d,]*)(?: ([a-z-]+))?$"
+NO_CONVERSATION = "0"
 DECAY = 0.5
 UNUSED_DAYS = 60
 
 
-class Sending(NamedTuple):
-    """Ids that went to a model: `recalled` by a request, or `listed` whatever was asked."""
+class Note(NamedTuple):
+    """One line of the record.
+
+    With `via` "hook", "mcp" or "inject", its ids went to a model: `recalled` as strong matches of
+    a request, and `listed` for any other reason. Three other kinds of line send nothing. "reset"
+    says that the conversation lost its context, "used" that a prompt matched entries which the
+    model already had, and "shown" that the operator saw proposals.
+    """
 
     seconds: int
     via: str
     conversation: str
     listed: list[int]
     recalled: list[int]
+    host: str = ""
 
     @property
     def time(self) -> str:
-        return stamp(datetime.fromtimestamp(self.seconds, timezone.utc))
+        return stamp_of_tick(self.seconds * 10**6)
 
     @property
-    def ids(self) -> list[int]:
-        return self.listed + self.recalled
+    def sent(self) -> list[int]:
+        return [] if self.via in ("used", "shown") else self.listed + self.recalled
+
+    @property
+    def used(self) -> list[int]:
+        return [] if self.via == "shown" else self.recalled
 
     def as_line(self) -> bytes:
         listed, recalled = ",".join(map(str, self.listed)), ",".join(map(str, self.recalled))
-        return f"{self.seconds} {self.via} {self.conversation} {listed} {recalled}\n".encode()
+        host = f" {self.host}" if self.host else ""
+        return f"{self.seconds} {self.via} {self.conversation} {listed} {recalled}{host}\n".encode()
 
 
-def ids_in(listing: bytes) -> list[int]:
-    return [int(number[:15]) for number in listing.split(b",") if number.isdigit()]
+def parse_notes(data: bytes) -> list[Note]:
+    def ids(listing: bytes) -> list[int]:
+        return [int(number[:15]) for number in listing.split(b",") if number]
+
+    return [
+        Note(int(seconds), via.decode(), key.decode(), ids(listed), ids(recalled), host.decode())
+        for seconds, via, key, listed, recalled, host in re.findall(RECORD_LINE, data)
+    ]
 
 
 def conversation_key(name: str) -> str:
@@ -5235,22 +5293,17 @@ class UseRecord:
             return b""
         return data.partition(b"\n")[2] if start else data
 
-    def sendings(self) -> list[Sending]:
-        return [
-            Sending(int(seconds), via.decode(), key.decode(), ids_in(listed), ids_in(recalled))
-            for seconds, via, key, listed, recalled in re.findall(RECORD_LINE, self.tail())
-        ]
+    def notes(self) -> list[Note]:
+        return parse_notes(self.tail())
 
-    def sent_in(self, conversation: str) -> set[int]:
-        """Since the conversation was last compacted or cleared."""
-        data, sign = self.tail(), f" {conversation} ".encode()
-        ids = set()
-        start = data.rfind(sign)
-        while start >= 0 and not data.endswith(b" reset", 0, start):
-            listing = data[start + len(sign) : data.find(b"\n", start)]
-            ids.update(ids_in(listing.replace(b" ", b",")))
-            start = data.rfind(sign, 0, start)
-        return ids
+    def notes_with(self, word: str) -> list[Note]:
+        """Those of one conversation or one kind, without the time that it takes to parse all."""
+        data, sign, lines = self.tail(), f" {word} ".encode(), []
+        found = data.find(sign)
+        while found >= 0 and (end := data.find(b"\n", found)) >= 0:
+            lines.append(data[data.rfind(b"\n", 0, found) + 1 : end])
+            found = data.find(sign, end)
+        return [n for n in parse_notes(b"\n".join(lines)) if word in (n.via, n.conversation)]
 
     def opened(self) -> BinaryIO:
         """Appends need no lock, but a rewrite must not lose one, so all take it."""
@@ -5258,8 +5311,11 @@ class UseRecord:
         take_lock(descriptor)
         return open(descriptor, "ab+", buffering=0)
 
-    def note(self, via: str, listed: list[int], recalled: list[int], conversation: str) -> None:
-        line = Sending(int(clock().timestamp()), via, conversation, listed, recalled).as_line()
+    def add(
+        self, via: str, conversation: str, listed: list[int], recalled: list[int], host: str = ""
+    ) -> bool:
+        """False if it could not be written, which fails no command."""
+        line = Note(int(clock().timestamp()), via, conversation, listed, recalled, host).as_line()
         with suppress(OSError), self.opened() as file:
             size = file.seek(0, os.SEEK_END)
             if size + len(line) >= MOST_RECORD_BYTES:
@@ -5268,67 +5324,217 @@ class UseRecord:
                 size = file.write(kept)
             file.seek(max(size - 1, 0))
             is_torn = file.read(1) not in (b"", b"\n")
-            file.write(b"\n" + line if is_torn else line)
+            return file.write(b"\n" + line if is_torn else line) >= len(line)
+        return False
+
+    def add_sent(
+        self, via: str, matches: list[Match], conversation: str = NO_CONVERSATION, host: str = ""
+    ) -> bool:
+        """Only strong matches count as use. If all did, the brief would keep choosing the same."""
+        listed = [match.entry.id for match in matches if not match.is_strong]
+        recalled = [match.entry.id for match in matches if match.is_strong]
+        return self.add(via, conversation, listed, recalled, host)
 
     def disown(self, ids: set[int]) -> None:
         """Put 0 for ids that have come to name other entries."""
         if ids and holds_data(self.path):
             with suppress(OSError), self.opened() as file:
-                sendings = self.sendings()
-                for group in chain.from_iterable((s.listed, s.recalled) for s in sendings):
+                notes = self.notes()
+                for group in chain.from_iterable((note.listed, note.recalled) for note in notes):
                     group[:] = [0 if number in ids else number for number in group]
                 file.truncate(0)
-                file.write(b"".join(sending.as_line() for sending in sendings))
+                file.write(b"".join(note.as_line() for note in notes))
 
     def strengths(self, latest: dict[int, int]) -> dict[int, float]:
-        """The sum in ACT-R's base-level activation: each recall counts, and fades by the day."""
+        """The sum in ACT-R's base-level activation: each use counts, and fades by the day."""
         present, strengths = clock().timestamp(), defaultdict[int, float](float)
-        for seconds, _, _, _, recalled in re.findall(RECORD_LINE, self.tail(RECENT_RECORD_BYTES)):
-            strength = (1 + max(present - int(seconds), 0) / 86_400) ** -DECAY
+        for note in parse_notes(self.tail(RECENT_RECORD_BYTES)):
+            strength = (1 + max(present - note.seconds, 0) / 86_400) ** -DECAY
             # The first of a request's matches is the likeliest to have been of use.
-            for place, number in enumerate(ids_in(recalled), 1):
+            for place, number in enumerate(note.used, 1):
                 strengths[latest.get(number, number)] += strength / place
         return strengths
 
     def companions(self, entry_id: int) -> list[int]:
         """The entries that have most often been recalled together with this one."""
-        together = (s.recalled for s in self.sendings() if entry_id in s.recalled)
+        together = (note.used for note in self.notes() if entry_id in note.used)
         counts = Counter(chain.from_iterable(together))
         return [n for n, count in counts.most_common(4) if count > 1 and n != entry_id]
 
 
 def never_recalled(store: Store, live: list[Entry]) -> list[Entry]:
     """Facts that no request brought, though they were live through months of the record."""
-    sendings, long_ago = UseRecord(store.path).sendings(), days_from_now(-UNUSED_DAYS)
-    if not sendings or sendings[0].time > long_ago:
+    notes, long_ago = UseRecord(store.path).notes(), days_from_now(-UNUSED_DAYS)
+    if not notes or notes[0].time > long_ago:
         return []
     latest = store.latest_versions()
-    recalled = {latest.get(number, number) for sending in sendings for number in sending.recalled}
+    used = {latest.get(number, number) for note in notes for number in note.used}
+    sent = {latest.get(number, number) for note in notes for number in note.sent}
+    # A project's facts all come with its brief, so no request needs to ask for them.
+    used |= {entry.id for entry in live if entry.scope and entry.id in sent}
     old = (entry for entry in live if (entry.decided or entry.created) <= long_ago)
-    return [entry for entry in old if entry.kind == "fact" and entry.id not in recalled]
+    return [entry for entry in old if entry.kind == "fact" and entry.id not in used]
+
+
+# -- Actions ---------------------------------------------------------------------------------------
+
+# A correction can be tied to a command or to files. A hook then shows it when the assistant is
+# about to run that command or change such a file. This section decides whether it is about to.
+
+# The pieces of a shell line. Each alternative reads on without going back, so time is linear.
+SHELL_PIECE = r"""(?sx)
+    (?P<quoted> '[^']*'? | "(?:[^"\\]+|\\.?)*"? | \\.? )
+  | (?P<document> <<-?[ \t]*['"\\]?(?P<last_line>[^\s'"<;&|()]+)['"]? )
+  | (?P<end> [\n;&|()`] )
+  | (?P<space> [ \t\r]+ )
+  | (?P<plain> <<< | [^ \t\r\n'"\\;&|()`<]+ | < )"""
+# What may stand before a command, besides NAME=value.
+SHELL_KEYWORDS = ("!", "{", "do", "elif", "else", "if", "then", "time", "until", "while")
+MOST_GLOB_CHOICES = 64
+
+
+def shell_commands(line: str) -> list[list[str]]:
+    """The words of each command in a shell line, without quotes, comments and here-documents."""
+    commands: list[list[str]] = [[]]
+    word: list[str] = []
+    last_lines: list[str] = []
+    line += "\n"
+    pieces, position = re.compile(SHELL_PIECE), 0
+    while piece := pieces.match(line, position):
+        kind, text, position = piece.lastgroup, piece[0], piece.end()
+        if kind == "plain" and text[0] == "#" and not word:
+            position = line.index("\n", piece.start())
+        elif kind == "plain":
+            word.append(text)
+        elif kind == "quoted" and text != "\\\n":
+            word.append(text[1:].removesuffix(text[0]))
+        elif word:
+            commands[-1].append("".join(word))
+            word = []
+        if kind == "end":
+            commands.append([])
+        elif kind == "document":
+            last_lines.append(piece["last_line"])
+        if text == "\n" and last_lines:
+            position, last_lines = after_documents(line, position, last_lines), []
+    return [list(dropwhile(is_before_command, words)) for words in commands if words]
+
+
+def after_documents(line: str, position: int, last_lines: list[str]) -> int:
+    for last_line in last_lines:
+        text = ""
+        while text != last_line and (end := line.find("\n", position)) >= 0:
+            text, position = line[position:end].strip(), end + 1
+    return position
+
+
+def is_before_command(word: str) -> bool:
+    name, equals, _ = word.partition("=")
+    return word in SHELL_KEYWORDS or bool(equals and name.isidentifier())
+
+
+def glob_choices(globs: str) -> list[str]:
+    """The globs in a list with commas, once each "{a,b}" is written out."""
+    choices: list[str] = []
+    for glob in re.findall(r"(?:\{[^{}]*\}|[^,])+", globs):
+        pieces = re.split(r"\{([^{}]*)\}", glob.strip().replace("\\", "/"))
+        options = [text.split(",") if n % 2 else [text] for n, text in enumerate(pieces)]
+        choices += map("".join, islice(product(*options), MOST_GLOB_CHOICES))
+    return choices
+
+
+def fits(
+    pattern: Sequence[str], items: Sequence[str], star: str, same: Callable[..., bool]
+) -> bool:
+    """Whether the items match a pattern in which `star` stands for any run of them.
+
+    It only ever goes back to the last star, so that no pattern can take exponential time.
+    """
+    place, after_star, resume, position = 0, -1, 0, 0
+    while position < len(items):
+        if place < len(pattern) and pattern[place] == star:
+            place += 1
+            after_star, resume = place, position
+        elif place < len(pattern) and same(pattern[place], items[position]):
+            place, position = place + 1, position + 1
+        elif after_star >= 0:
+            resume += 1
+            place, position = after_star, resume
+        else:
+            return False
+    return all(rest == star for rest in pattern[place:])
+
+
+def name_fits(pattern: str, name: str) -> bool:
+    if pattern == name or {"*", "?", "["}.isdisjoint(pattern):
+        return pattern == name  # A folder may really be called "[id]".
+    if "[" not in pattern:
+        return fits(pattern, name, "*", lambda wanted, letter: wanted in ("?", letter))
+    from fnmatch import fnmatchcase
+
+    return fnmatchcase(name, pattern)
+
+
+def path_fits(glob: str, path: list[str]) -> bool:
+    """A glob that ends in a plain name may be a folder's, and takes all that is inside."""
+    pattern = [part for part in glob.split("/") if part not in ("", ".")]
+    if pattern and (glob.endswith("/") or "*" not in pattern[-1]):
+        pattern.append("**")
+    return fits(pattern, path, "**", name_fits)
+
+
+class Action:
+    """A tool call: a shell line, and the files that it changes, from the project's top folder."""
+
+    def __init__(self, line: str, paths: Iterable[str]) -> None:
+        self.line = line
+        self.paths = [path.split("/") for path in paths]
+
+    @cached_property
+    def commands(self) -> dict[str, list[list[str]]]:
+        by_program = defaultdict(list)
+        for words in filter(None, shell_commands(self.line)):
+            by_program[words[0]].append(words)
+        return by_program
+
+    def is_governed_by(self, rule: Entry) -> bool:
+        if self.line and rule.on_command and rule.on_command.split()[0] in self.commands:
+            wanted = next(iter(shell_commands(rule.on_command)), [])
+            commands = self.commands[rule.on_command.split()[0]]
+            if any(words[: len(wanted)] == wanted for words in commands):
+                return True
+        if self.paths and rule.on_path:
+            return any(path_fits(*pair) for pair in product(glob_choices(rule.on_path), self.paths))
+        return False
 
 
 # -- Answers ---------------------------------------------------------------------------------------
 
+# Everything that an assistant gets from the store comes through `Recall`, which reads it through a
+# View, and so sees only live entries.
+#
+# A rules file serves a model better than a search, because the model has all of it. So the brief
+# that opens a conversation sends whole what fits, and later prompts search only the rest.
+
 RELATED_LIMIT = 10
 JOURNAL_DAYS = 7
-OPENING = (
-    "<memstore>\nThese are notes that the operator, your user, has approved about themselves.\n"
-)
-CLOSING = "</memstore>\n"
-OMISSION = "(There was no room for {}, the least important.)\n"
+# A host takes about this many characters from a hook, and swaps a longer answer for a preview.
+HOOK_LIMIT = 10_000
+MOST_CONSIDERED = 500
 # The sections of a brief, in order, with the categories that each lists.
 BRIEF_SECTIONS = {
+    "Where work stopped": ("handoff",),
     "Corrections": (),
     "Lessons, and your notes on yourself": ("lesson", "self"),
     "Open tasks": ("task",),
     "Journal of the last week": ("journal",),
     "Facts": (),
 }
+SECTION_CATEGORIES = list(chain(*BRIEF_SECTIONS.values()))
 
 
 class Request(NamedTuple):
-    """What a front end asks of `recall`. Fields are named as the flags of `inject` are."""
+    """What a front end asks of `Recall`. The first fields are named as its flags are."""
 
     words: str | None = None
     related: bool = False
@@ -5338,27 +5544,13 @@ class Request(NamedTuple):
     category: str | None = None
     since: str | None = None
     no_sensitive: bool = False
-
-
-def recall(store: Store, request: Request, warn: Callable[[str], None]) -> list[Match]:
-    """Corrections, then facts: everything that a model may be shown for this request."""
-    limit = RELATED_LIMIT if request.related and request.limit is None else request.limit
-    words = clean((request.words or "")[:MAX_REQUEST_CHARACTERS])
-    meaning = meaning_of(store, words, warn) if request.related and words and limit else None
-    strengths = UseRecord(store.path).strengths(store.latest_versions()) if request.brief else {}
-    visible: Record = {"scopes": request.scope, "no_sensitive": request.no_sensitive}
-    facts = View(store, kind="fact", category=request.category, since=request.since, **visible)
-    with store.db.transaction(write=False):
-        corrections = list(map(listed, View(store, kind="correction", **visible).entries()))
-        if limit == 0:
-            return corrections
-        if request.brief:
-            return corrections + brief(facts, limit, strengths)
-        if request.words is None:
-            return corrections + list(map(listed, islice(facts.entries(), limit)))
-        if request.related:
-            return corrections + related(facts, words, limit or 0, meaning)
-        return corrections + search(facts, words, limit)
+    no_corrections: bool = False
+    # A brief fills a hook's room, and inside a repository a prompt needs strong evidence.
+    focus: bool = False
+    # A tool hook shows the tied corrections, so they are left out here.
+    hold: bool = False
+    project: str = ""
+    in_repository: bool = False
 
 
 def listed(entry: Entry) -> Match:
@@ -5380,25 +5572,142 @@ def meaning_of(store: Store, words: str, warn: Callable[[str], None]) -> Meaning
         return None
 
 
-def brief(view: View, limit: int | None, strengths: dict[int, float]) -> list[Match]:
-    """The sections take turns, so that a limit cuts the tail of each and empties none."""
-    lessons = view.entries(categories=["lesson", "self"])
-    tasks = view.entries(categories=["task"])
-    last_week = days_from_now(-JOURNAL_DAYS)
-    journal = view.entries(f"{DATED} DESC, id DESC", categories=["journal"], recent=last_week)
-    sections = [list(map(listed, islice(entries, limit))) for entries in (lessons, tasks, journal)]
-    turns = zip_longest(*sections, brief_facts(view, limit, strengths))
-    return list(filter(None, chain(*turns)))[:limit]
+class Recall:
+    """The live entries that one request may be given."""
+
+    def __init__(self, store: Store, request: Request) -> None:
+        self.store = store
+        self.request = request
+        visible: Record = {"scopes": request.scope, "no_sensitive": request.no_sensitive}
+        narrowed: Record = {"category": request.category, "since": request.since}
+        self.facts = View(store, kind="fact", **narrowed, **visible)
+        self.entries = View(store, **visible)
+        # How many entries a brief passed over because it had more than enough.
+        self.passed_over = 0
+
+    def matches(
+        self, warn: Callable[[str], None], already_sent: Collection[int] = ()
+    ) -> list[Match]:
+        """Corrections, then facts."""
+        request = self.request
+        limit = RELATED_LIMIT if request.related and request.limit is None else request.limit
+        words = clean((request.words or "")[:MAX_REQUEST_CHARACTERS])
+        is_strict = request.focus and request.in_repository
+        wants_meaning = request.related and words and limit and not is_strict
+        meaning = meaning_of(self.store, words, warn) if wants_meaning else None
+        with self.store.db.transaction(write=False):
+            corrections = list(map(listed, self.corrections()))
+            if limit == 0:
+                return corrections
+            if request.brief:
+                facts = self.full_brief()[:limit] if request.focus else self.brief_in_turns(limit)
+                handoffs = list(map(listed, self.facts.entries(categories=["handoff"])))
+                return handoffs + corrections + facts
+            if request.words is None:
+                return corrections + list(map(listed, islice(self.facts.entries(), limit)))
+            if request.related and is_strict:
+                return corrections + strong_matches(self.facts, words, set(already_sent))[:limit]
+            if request.related:
+                return corrections + related(self.facts, words, limit or 0, meaning)
+            return corrections + search(self.facts, words, limit)
+
+    def corrections(self) -> list[Entry]:
+        if self.request.no_corrections:
+            return []
+        rules = list(self.entries.entries(kind="correction", untied=self.request.hold or None))
+        return in_written_order(rules) if self.request.brief else rules
+
+    def rules_for(self, action: Action) -> list[Entry]:
+        rules = self.store.select(tied=True, kind="correction", **self.entries.criteria)
+        matching = filter(self.entries.admits, filter(action.is_governed_by, rules))
+        return in_written_order(list(matching))
+
+    @cached_property
+    def strengths(self) -> dict[int, float]:
+        return UseRecord(self.store.path).strengths(self.store.latest_versions())
+
+    def most_used(self, limit: int | None) -> Iterator[Entry]:
+        ids = sorted(self.strengths, key=self.strengths.__getitem__, reverse=True)
+        used = self.facts.among(ids)
+        return islice((entry for entry in used if entry.category not in SECTION_CATEGORIES), limit)
+
+    def by_merit(self, entries: Iterable[Entry]) -> list[Match]:
+        """The most important and the most used compete, by importance and activation together."""
+        activations = {entry: math.log1p(self.strengths.get(entry.id, 0)) for entry in entries}
+        return best_first((listed(e).adding(activation=a) for e, a in activations.items()), None)
+
+    def journal(self) -> Iterator[Entry]:
+        last_week = days_from_now(-JOURNAL_DAYS)
+        return self.facts.entries(
+            f"{DATED} DESC, id DESC", categories=["journal"], recent=last_week
+        )
+
+    def brief_in_turns(self, limit: int | None) -> list[Match]:
+        """The sections take turns, so that a limit cuts the tail of each and empties none."""
+        lessons = self.facts.entries(categories=["lesson", "self"])
+        tasks = self.facts.entries(categories=["task"])
+        sections = [map(listed, islice(s, limit)) for s in (lessons, tasks, self.journal())]
+        facts = islice(self.facts.entries(other_categories=SECTION_CATEGORIES), limit)
+        best = self.by_merit([*facts, *self.most_used(limit and 3 * limit)])
+        return list(filter(None, chain(*zip_longest(*sections, best))))[:limit]
+
+    def full_brief(self) -> list[Match]:
+        """Lessons and tasks, this project's facts, then the others: more than a hook can send."""
+        project = spellings(self.request.project or "-")
+        plain: Record = {"other_categories": SECTION_CATEGORIES}
+        sources = (
+            self.facts.entries(categories=["lesson", "self", "task"]),
+            self.facts.entries(in_scopes=project, **plain),
+            self.facts.entries(other_scopes=project, **plain),
+            self.journal(),
+            self.most_used(None),
+        )
+        candidates = self.by_merit(e for source in sources for e in islice(source, MOST_CONSIDERED))
+
+        def tier(match: Match) -> int:
+            if match.entry.category in ("lesson", "self", "task"):
+                return 0
+            return 1 if match.entry.scope in project else 2
+
+        chosen, characters = [], 0
+        for match in sorted(candidates, key=tier):
+            entry = match.entry
+            may_be_private = entry.scope not in project and entry.importance < 3
+            if characters > HOOK_LIMIT:
+                self.passed_over += 1
+            elif not (
+                self.request.in_repository and may_be_private and is_private_life(self.facts, entry)
+            ):
+                chosen.append(match)
+                characters += len(entry.text)
+        return chosen
+
+    def count_withheld(self) -> int:
+        if not self.request.no_sensitive:
+            return 0
+        newly_flagged = self.facts.newly_flagged | self.entries.newly_flagged
+        return len(newly_flagged) + self.store.count(withheld=True, **self.entries.criteria)
 
 
-def brief_facts(view: View, limit: int | None, strengths: dict[int, float]) -> list[Match]:
-    """The most important and the most used compete, by importance and activation together."""
-    elsewhere = list(chain(*BRIEF_SECTIONS.values()))
-    facts = set(islice(view.entries(other_categories=elsewhere), limit))
-    used = view.among(sorted(strengths, key=strengths.__getitem__, reverse=True))
-    facts.update(islice((e for e in used if e.category not in elsewhere), limit and 3 * limit))
-    ranked = (listed(e).adding(activation=math.log1p(strengths.get(e.id, 0))) for e in facts)
-    return best_first(ranked, limit)
+def in_written_order(rules: list[Entry]) -> list[Entry]:
+    """By importance and then newest, except that the rules of one import keep their order."""
+
+    def origin(rule: Entry) -> str:
+        was_added = rule.uid.startswith(f"{rule.times.get('approved', 0):014x}")
+        return rule.source_id or (rule.uid if was_added else rule.created)
+
+    rules = sorted(rules, key=attrgetter("uid"))
+    newest = {origin(rule): place for place, rule in enumerate(rules)}
+    return sorted(rules, key=lambda rule: (-rule.importance, -newest[origin(rule)]))
+
+
+# -- Layout ----------------------------------------------------------------------------------------
+
+OPENING = (
+    "<memstore>\nThese are notes that the operator, your user, has approved about themselves.\n"
+)
+CLOSING = "</memstore>\n"
+OMISSION = "(There was no room for {}, the least important.)\n"
 
 
 def heading_of(entry: Entry) -> str:
@@ -5407,9 +5716,18 @@ def heading_of(entry: Entry) -> str:
     return next((name for name, held in BRIEF_SECTIONS.items() if entry.category in held), "Facts")
 
 
+def condition_of(rule: Entry) -> str:
+    conditions = []
+    if rule.on_command:
+        conditions.append(f"running `{one_line(rule.on_command)}`")
+    if rule.on_path:
+        conditions.append(f"changing a file that matches `{one_line(rule.on_path)}`")
+    return f"When {' or '.join(conditions)}: "
+
+
 def prompt_line(entry: Entry, *, dated: bool = False) -> str:
     """An entry exactly as a model gets it, which is also how a review shows it."""
-    text = one_line(entry.text)
+    text = condition_of(entry) + one_line(entry.text) if entry.is_tied else one_line(entry.text)
     plain = text.lower() if text.isascii() else re.sub(JOINER, "", caseless(text))
     if "memstore" in plain and re.search(r"<[\s/]*memstore", plain):
         text = "".join("&lt;" if caseless(character) == "<" else character for character in text)
@@ -5417,7 +5735,7 @@ def prompt_line(entry: Entry, *, dated: bool = False) -> str:
         text = f"CORRECTION: {text}"
     elif "correction" in plain and re.match(r"[\W_]*correction[\W_]*:", plain):
         text = f"(a plain fact) {text}"
-    if dated:
+    if dated or entry.is_handoff:
         text = f"{entry.dated[:10]}: {text}"
     return f"- {text} [inferred]" if entry.origin == "inferred" else f"- {text}"
 
@@ -5428,15 +5746,15 @@ class Layout(NamedTuple):
     wrap: bool = False
     brief: bool = False
     size: Callable[[str], int] = len
+    # Said to the model after the entries.
+    advice: str = ""
 
-    def pieces(self, matches: list[Match]) -> Iterator[str]:
-        """The line of each entry. In a brief, the first of a section brings the heading."""
-        headed = {""}
-        for match in matches:
-            heading = heading_of(match.entry) if self.brief else ""
-            line = prompt_line(match.entry, dated=heading.startswith("Journal")) + "\n"
-            yield line if heading in headed else f"{heading}:\n{line}"
-            headed.add(heading)
+    def piece(self, entry: Entry, headings: Collection[str]) -> str:
+        """Its line. In a brief, the first of a section brings the heading."""
+        if not self.brief:
+            return prompt_line(entry) + "\n"
+        line = prompt_line(entry, dated=entry.kind == "fact" and entry.category == "journal") + "\n"
+        return line if heading_of(entry) in headings else f"{heading_of(entry)}:\n{line}"
 
     def ordered(self, matches: list[Match]) -> list[Match]:
         if not self.brief:
@@ -5445,32 +5763,36 @@ class Layout(NamedTuple):
         return sorted(matches, key=lambda match: headings.index(heading_of(match.entry)))
 
     def text(self, matches: list[Match], omitted_corrections: int = 0) -> str:
-        lines = "".join(self.pieces(self.ordered(matches)))
+        lines, headings = [], set[str]()
+        for match in self.ordered(matches):
+            lines.append(self.piece(match.entry, headings))
+            headings.add(heading_of(match.entry))
         if omitted_corrections:
-            lines += OMISSION.format(counted(omitted_corrections, "more correction"))
-        return OPENING + lines + CLOSING if self.wrap and lines else lines
+            lines.append(OMISSION.format(counted(omitted_corrections, "more correction")))
+        body = "".join(lines) + self.advice
+        return OPENING + body + CLOSING if self.wrap and body else body
 
-    def fitting(self, matches: list[Match], room: int) -> list[Match]:
-        """The longest run of whole lines, from the first, that fits."""
-        if self.wrap:
-            room -= self.size(OPENING + CLOSING)
-        for count, piece in enumerate(self.pieces(matches)):
-            room -= self.size(piece)
-            if room < 0:
-                return matches[:count]
-        return matches
+    @property
+    def overhead(self) -> int:
+        return self.size(OPENING + self.advice + CLOSING) if self.wrap else 0
+
+    def fitting(self, matches: list[Match], room: int, *, fill: bool = False) -> list[Match]:
+        """Whole lines from the first. With `fill`, a fact that is too long stops no later one."""
+        room -= self.overhead
+        kept, headings = [], set[str]()
+        for match in matches:
+            size = self.size(self.piece(match.entry, headings))
+            if size <= room:
+                room -= size
+                kept.append(match)
+                headings.add(heading_of(match.entry))
+            elif not fill or match.entry.kind == "correction":
+                break
+        return kept
 
 
 def count_corrections(matches: Iterable[Match]) -> int:
     return sum(match.entry.kind == "correction" for match in matches)
-
-
-def note_sent(path: str, via: str, matches: list[Match], conversation: str | None = None) -> None:
-    """Being listed is no use: it would make the same few entries win for ever."""
-    unasked = [match.entry.id for match in matches if "importance" in match.parts]
-    recalled = [match.entry.id for match in matches if "importance" not in match.parts]
-    if matches:
-        UseRecord(path).note(via, unasked, recalled, conversation or "0")
 
 
 # -- Questions to a model --------------------------------------------------------------------------
@@ -5520,7 +5842,9 @@ def task_prompt(task: str, items: Iterable[str]) -> str:
 
 
 def statement(entry: Entry) -> str:
-    return prompt_line(entry._replace(kind="fact", origin="stated")).removeprefix("- ")
+    return prompt_line(entry._replace(kind="fact", origin="stated", category=None)).removeprefix(
+        "- "
+    )
 
 
 def may_be_asked_about(store: Store, entry: Entry, *, sensitive: bool | None) -> bool:
@@ -5805,13 +6129,18 @@ def wrapped(text: str, indent: int) -> list[str]:
     for paragraph in paragraphs:
         lines.append("")
         used = 0
-        for piece in re.findall(r" *(?:[!-\u2e7f]{1,24}|.[、。，！？]?)", paragraph):
+        for piece in re.findall(r" *(?:[!-\u2e7f]{1,36}|.[、。，！？]?)", paragraph):
             if used + width_of(piece) > columns:
                 lines.append("")
                 piece, used = piece.lstrip(), 0
             lines[-1] += piece
             used += width_of(piece)
     return lines
+
+
+def hanging(label: str, text: str) -> str:
+    """A label, and beside it text whose further lines start under its first."""
+    return label + ("\n" + " " * len(label)).join(wrapped(text, len(label)))
 
 
 def shortened(text: str, indent: int, most_lines: int) -> str:
@@ -5934,8 +6263,13 @@ def marks(entry: Entry, moment: str | None = None) -> list[str]:
 def entry_line(entry: Entry, moment: str | None = None) -> str:
     flags = ", ".join(marks(entry, moment))
     status = paint(f"{entry.status:10}", STATUS_STYLES.get(entry.status, "dim"))
-    shown_flags = paint(f"[{one_line(flags)}] " if flags else "", "cyan")
-    return f"{entry.id:4}  {status}  {entry.importance}  {shown_flags}{one_line(entry.text)}"
+    label = f"[{one_line(flags)}] " if flags else ""
+    indent = len(f"{entry.id:4}  {entry.status:10}  {entry.importance}  ")
+    text = ("\n" + " " * indent).join(wrapped(label + one_line(entry.text), indent))
+    if label:
+        label, bracket, text = text.partition("]")
+        text = paint(label + bracket, "cyan") + text
+    return f"{entry.id:4}  {status}  {entry.importance}  {text}"
 
 
 def mention(entry: Entry) -> str:
@@ -6016,14 +6350,20 @@ def tabulated(rows: Sequence[Record], columns: Sequence[str]) -> list[str]:
 # -- Projects --------------------------------------------------------------------------------------
 
 
-def project_name(folder: str) -> str:
-    """The name of the git repository's top folder, or else of this one. Empty for the root."""
-    top = start = os.path.realpath(folder)
+def repository_top(folder: str) -> str | None:
+    top = os.path.realpath(folder)
     while not os.path.exists(os.path.join(top, ".git")):
         if top == os.path.dirname(top):
-            return clean_name(os.path.basename(start))
+            return None
         top = os.path.dirname(top)
-    return clean_name(main_repository_name(top) or os.path.basename(top))
+    return top
+
+
+def project_name(folder: str) -> str:
+    """The name of the git repository's top folder, or else of this one. Empty for the root."""
+    if top := repository_top(folder):
+        return clean_name(main_repository_name(top) or os.path.basename(top))
+    return clean_name(os.path.basename(os.path.realpath(folder)))
 
 
 def main_repository_name(top: str) -> str | None:
@@ -6073,6 +6413,8 @@ class Call:
         self.options: Record = {}
         self.name = ""
         self.operands: list[str] = []
+        # Each flag on the command line, with the number of operands that came before it.
+        self.flag_places: list[tuple[str, int]] = []
         # Once this is set, a failure must not say that nothing changed.
         self.saved = False
 
@@ -6115,7 +6457,9 @@ class Call:
         """Both --scope and --here add to what a model may see."""
         here = project_name(folder) if self["here"] else ""
         scopes = list(filter(None, [*self.options.get("scope", ()), here]))
-        return Request(words, **self.given(*Request._fields))._replace(scope=scopes)
+        request = Request(words, **self.given(*Request._fields))
+        in_repository = request.focus and repository_top(folder) is not None
+        return request._replace(scope=scopes, project=here, in_repository=in_repository)
 
     def one_scope(self) -> Record:
         """The scope to set or to list, if either flag gives one."""
@@ -6338,7 +6682,12 @@ def replaced_entries(editor: Editor) -> list[Entry]:
     return [new for _, new in editor.changes if new.status == "superseded" and not new.is_old]
 
 
-def text_of_words(words: list[str]) -> Any:
+def text_given(call: Call, first: int = 0) -> Any:
+    """The text that the operands from `first` on make up."""
+    words = call.operands[first:]
+    for flag, place in call.flag_places:
+        if first < place < len(call.operands):
+            call.console.warn(f"{flag} was taken as a flag; if it is part of the text, quote that")
     return required("text")(decode(read_input("-")) if words == ["-"] else " ".join(words))
 
 
@@ -6351,7 +6700,7 @@ def run_add(call: Call) -> None:
     memstore add "Run the linter first" --here --on-command "git commit"
     memstore add "Operator is in Lisbon" --until 2w --cues "weather, restaurant, time zone"
     """
-    draft = amended(Entry(text=text_of_words(call.operands), origin="stated"), flagged_fields(call))
+    draft = amended(Entry(text=text_given(call), origin="stated"), flagged_fields(call))
     with call.editing() as editor:
         entry = editor.add(draft)
         if call["share"]:
@@ -6371,7 +6720,7 @@ def run_supersede(call: Call) -> None:
 
     memstore supersede 3 "Operator runs Debian 13"
     """
-    old_id, text = whole_number(call.operands[0]), text_of_words(call.operands[1:])
+    old_id, text = whole_number(call.operands[0]), text_given(call, 1)
     with call.editing() as editor:
         old = call.store.get(old_id)
         new = editor.add(amended(successor_draft(old, text), flagged_fields(call)), replacing=old)
@@ -6610,7 +6959,7 @@ def run_show(call: Call) -> None:
     memstore show 3
     """
     entry_id, record = whole_number(call.operands[0]), UseRecord(call.path)
-    sent = [sending.time for sending in record.sendings() if entry_id in sending.ids]
+    sent = [note.time for note in record.notes() if entry_id in note.sent]
     store, companions = call.store, record.companions(entry_id)
     with store.db.transaction(write=False):
         entry = store.get(entry_id)
@@ -6655,10 +7004,11 @@ def show_sent(call: Call, entry_id: int | None) -> None:
         return "  " + mention(call.store.find(number) or Entry(number, "(forgotten)"))
 
     rows, lines = [], []
-    for sending in UseRecord(call.path).sendings():
-        if sending.ids and (not entry_id or entry_id in sending.ids):
-            rows.append({"time": sending.time, "via": sending.via, "ids": sending.ids})
-            lines += [paint(f"{sending.time}  {sending.via}", "dim"), *map(line_for, sending.ids)]
+    for note in UseRecord(call.path).notes():
+        if note.sent and (not entry_id or entry_id in note.sent):
+            rows.append({"time": note.time, "via": note.via, "ids": note.sent})
+            heading = f"{note.time}  {note.via}  {note.host}".rstrip()
+            lines += [paint(heading, "dim"), *map(line_for, note.sent)]
     call.console.show(rows, lines)
     if not rows:
         call.console.note(
@@ -6695,12 +7045,15 @@ def read_request() -> str:
 
 
 def within_max_chars(call: Call, matches: list[Match], layout: Layout) -> list[Match]:
-    fits, corrections = len(layout.fitting(matches, call["max_chars"])), count_corrections(matches)
-    if fits < corrections:
+    corrections = [match for match in matches if match.entry.kind == "correction"]
+    facts = [match for match in matches if match.entry.kind == "fact"]
+    kept = layout.fitting(corrections + facts, call["max_chars"])
+    if len(kept) < len(corrections):
         call.console.warn("the corrections alone exceed --max-chars; all are printed")
-    if dropped := len(matches) - max(fits, corrections):
+        kept = corrections
+    if dropped := len(matches) - len(kept):
         call.console.note(f"Dropped {counted(dropped, 'fact')} to stay within --max-chars.")
-    return matches[: max(fits, corrections)]
+    return kept
 
 
 def for_a_model(entry: Entry) -> Record:
@@ -6726,7 +7079,9 @@ def run_inject(call: Call) -> None:
         raise MemstoreError("--brief comes before any request; drop it, or the words")
     words = " ".join(read_request() if word == "-" else word for word in call.operands)
     request = call.request(words if call.operands else None)
-    matches = recall(call.store, request, call.console.warn)
+    matches = Recall(call.store, request).matches(call.console.warn)
+    for warning in missed_scopes(call.store, request.scope):
+        call.console.warn(warning)
     layout = Layout(bool(call["wrap"]), request.brief)
     if call["max_chars"] is not None:
         matches = within_max_chars(call, matches, layout)
@@ -6736,8 +7091,8 @@ def run_inject(call: Call) -> None:
     if call["why"]:
         for match in matches:
             call.console.report(f"#{match.entry.id} {reasons(match)}")
-    if call["record"]:
-        note_sent(call.path, "inject", matches)
+    if call["record"] and matches:
+        UseRecord(call.path).add_sent("inject", matches)
 
 
 # -- Commands that forget --------------------------------------------------------------------------
@@ -6940,7 +7295,7 @@ def run_restore(call: Call) -> None:
     memstore restore ~/memory-2026.db
     """
     record = UseRecord(call.path)
-    sent = {number for sending in record.sendings() for number in sending.ids}
+    sent = {number for note in record.notes() for number in note.listed + note.used}
     texts = texts_by_id(call.path, sent) if holds_data(call.path) else {}
     restored = restore(call.path, full_path(call.operands[0]))
     call.saved = True
@@ -7210,7 +7565,7 @@ TIDY_HEADINGS = {
     "outdated": "The first may be outdated by the second",
     "unused": "Never recalled in months of recorded use",
     "expired": "Expired",
-    "corrections": "Corrections: {cost:,} characters (about {tokens:,} tokens) in every prompt",
+    "corrections": "Corrections: {cost:,} characters (about {tokens:,} tokens) in every project",
 }
 
 
@@ -7258,15 +7613,21 @@ def run_tidy(call: Call) -> None:
     """
     live = list(call.open(peek).select(live_at=now()))
     findings = list(tidy_findings(call, live))
-    everywhere = (entry for entry in live if entry.kind == "correction" and not entry.scope)
-    cost = sum(len(prompt_line(entry)) + 1 for entry in everywhere)
-    result: Record = {"correction_characters": cost}
+    costs: Counter[str] = Counter()
+    for entry in live:
+        if entry.kind == "correction":
+            costs[entry.scope or ""] += len(prompt_line(entry)) + 1
+    cost = costs.pop("", 0)
+    by_scope = {scope: cost + own for scope, own in sorted(costs.items())}
+    result: Record = {"correction_characters": cost, "correction_characters_by_scope": by_scope}
     lines = []
     for name, heading in TIDY_HEADINGS.items():
         result[name] = []
         for _, entries, arguments in (finding for finding in findings if finding[0] == name):
             if not result[name]:
                 lines += ["", paint(heading.format(cost=cost, tokens=cost // 4), "bold")]
+                if name == "corrections":
+                    lines += [unbroken(f"{n:,} in all in {scope}") for scope, n in by_scope.items()]
             remedy = f"{call.console.program} {arguments}"
             result[name].append({"ids": [entry.id for entry in entries], "command": remedy})
             lines += [f"  {mention(entry)}" for entry in entries]
@@ -7481,29 +7842,74 @@ def run_review(call: Call) -> None:
 
 # == Assistants ====================================================================================
 
-# -- Hook ------------------------------------------------------------------------------------------
+# -- Events ----------------------------------------------------------------------------------------
 
-HOOK_LIMIT = 10_000
-HOOK_PATIENCE_SECONDS = 20.0  # The host gives up on a prompt's hook soon after.
-MOST_MIGRATED_BY_HOOK = 120_000
+# A host is the program that runs an assistant, such as Claude Code. At certain events it runs a
+# hook with a JSON object on stdin, and acts on the answer. This section hides how hosts differ.
+
 # What each host's events mean to us. Cursor's are those that start with a small letter.
 HOOK_EVENTS = {
     **dict.fromkeys(("SessionStart", "sessionStart"), "start"),
     **dict.fromkeys(("UserPromptSubmit", "BeforeAgent", "beforeSubmitPrompt"), "prompt"),
     **dict.fromkeys(("PreCompact", "PostCompact", "PreCompress", "preCompact"), "compaction"),
+    **dict.fromkeys(("Stop", "AfterAgent"), "stop"),
+    **dict.fromkeys(("PreToolUse", "BeforeTool"), "tool"),
+    "SubagentStart": "subagent",
 }
+GEMINI_EVENTS = ("BeforeAgent", "AfterAgent", "BeforeTool", "PreCompress")
 MACHINE_SOURCES = ("system", "loop_wakeup", "schedule_wakeup", "poll_event")
+SHELL_TOOLS = ("Bash", "PowerShell", "run_shell_command")
+EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit", "replace", "write_file")
+PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)"
 
 
-class Event(NamedTuple):
-    """What a host tells its hook, whichever host it is."""
+def strings_of(value: object) -> dict[str, str]:
+    members = value.items() if isinstance(value, dict) else ()
+    return {key: text for key, text in members if isinstance(text, str)}
 
-    name: str
-    host: str
-    prompt: str | None
-    source: str
-    conversation: str | None
-    folder: str
+
+class Event:
+    """What a host tells its hook, and the shapes in which it takes an answer."""
+
+    def __init__(self, fields: Record) -> None:
+        self.fields = fields
+        texts = strings_of(fields)
+        self.name = texts["hook_event_name"]
+        self.meaning = HOOK_EVENTS.get(self.name)
+        self.host = self.host_of(texts)
+        self.source = texts.get("source") or texts.get("trigger", "")
+        self.session = texts.get("conversation_id") or texts.get("session_id")
+        self.agent = texts.get("agent_id", "")
+        if self.meaning == "subagent" and not self.agent:
+            self.session = None  # What it is sent must not count as sent to its parent.
+        roots = fields.get("workspace_roots")
+        root = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else "."
+        self.folder = clean((texts.get("cwd") or root)[:4096])
+        if os.name == "nt" and re.match(r"/[A-Za-z]:", self.folder):  # As Cursor writes it.
+            self.folder = self.folder[1:]
+        self.prompt = None
+        if self.meaning == "prompt":
+            if "prompt" not in texts:
+                raise MemstoreError(f"the {self.name} event has no prompt")
+            self.prompt = texts.get("submitted_prompt") or texts["prompt"]
+            if self.prompt.startswith("<hook_context>"):  # Gemini puts the brief before it.
+                self.prompt = self.prompt.partition("</hook_context>")[2]
+
+    def host_of(self, texts: dict[str, str]) -> str:
+        if self.name[:1].islower():
+            return "cursor"
+        if self.name in GEMINI_EVENTS:
+            return "gemini"
+        if "timestamp" in self.fields:
+            is_qwen = "permission_mode" in texts or self.meaning not in ("start", None)
+            return "qwen-code" if is_qwen else "gemini"
+        is_codex = "turn_id" in texts or "rollout-" in texts.get("transcript_path", "")[-100:]
+        return "codex" if is_codex else "claude-code"
+
+    @property
+    def conversation(self) -> str:
+        """A subagent has a context of its own, and so counts as another conversation."""
+        return conversation_key(self.agent + self.session) if self.session else NO_CONVERSATION
 
     @property
     def is_machine_made(self) -> bool:
@@ -7514,127 +7920,522 @@ class Event(NamedTuple):
         return self.source in MACHINE_SOURCES
 
     @property
+    def typed_words(self) -> str:
+        """The prompt as the operator typed it. Empty if anything says that a program made it."""
+        if self.agent or self.source not in ("", "user") or self.is_machine_made:
+            return ""
+        return (self.prompt or "").partition("--- Content from referenced files ---")[0].strip()
+
+    @property
     def empties_context(self) -> bool:
-        meaning = HOOK_EVENTS.get(self.name)
+        if self.host == "gemini" and self.meaning == "compaction":
+            return self.source != "auto"  # It announces one before every request, needed or not.
+        if self.meaning == "start":
+            # Gemini resumes a conversation without what hooks had added.
+            return self.source != "resume" or self.host == "gemini"
+        return self.meaning == "compaction"
+
+    def action(self) -> Action:
+        tool, arguments = self.fields.get("tool_name"), strings_of(self.fields.get("tool_input"))
+        command, files = arguments.get("command", ""), []
+        if tool in EDITING_TOOLS:
+            files = [arguments.get("file_path") or arguments.get("notebook_path", "")]
+        elif tool == "apply_patch":
+            files = re.findall(PATCHED_FILE, command)
+        if not files:
+            return Action(command if tool in SHELL_TOOLS else "", ())
+        top = repository_top(self.folder) or os.path.realpath(self.folder)
+        top, paths = os.path.join(top, ""), []
+        for file in set(files):
+            folder, name = os.path.split(os.path.join(self.folder, clean(file[:4096])))
+            path = os.path.join(os.path.realpath(folder), name)
+            if os.path.normcase(path).startswith(os.path.normcase(top)):
+                paths.append(clean_name(path[len(top) :]).replace(os.sep, "/"))
+        return Action("", paths)
+
+    def adding(self, context: str, notice: str) -> Record:
+        """The `context` is for the model, and the `notice` for the operator alone."""
+        if self.host == "cursor":
+            goes_on = {"continue": True} if self.meaning == "prompt" else {}
+            return {"additional_context": context, **goes_on}
+        output = {"hookSpecificOutput": {"hookEventName": self.name, "additionalContext": context}}
+        return {**output, "systemMessage": notice} if notice else output
+
+    def blocking_prompt(self, reason: str) -> Record:
+        """Codex sends the prompt after all if the answer has a key that it does not know."""
+        if self.host == "cursor":
+            return {"continue": False, "user_message": reason}
+        return {"decision": "deny" if self.host == "gemini" else "block", "reason": reason}
+
+    def denying_tool(self, reason: str) -> Record:
         if self.host == "gemini":
-            # It announces an automatic compaction before every request, whether or not one
-            # follows, and resumes a conversation without what hooks had added.
-            return meaning == "start" or (meaning == "compaction" and self.source != "auto")
-        return meaning == "compaction" or (meaning == "start" and self.source != "resume")
+            return {"decision": "deny", "reason": reason}
+        denial = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": self.name, **denial}}
 
 
-def read_hook_event() -> Event:
+def read_event() -> Event:
     try:
         (fields,) = parse_json_values(decode(read_input("-")))
     except (MemstoreError, ValueError):
         fields = None
-    if not isinstance(fields, dict) or not isinstance(fields.get("hook_event_name"), str):
+    if "hook_event_name" not in strings_of(fields):
         raise MemstoreError("expected an assistant's event on stdin: JSON with hook_event_name")
-    if isinstance(roots := fields.get("workspace_roots"), list) and roots:
-        fields["cwd"] = fields.get("cwd") or roots[0]
-    texts = {key: value for key, value in fields.items() if isinstance(value, str)}
-    name, prompt, host = texts["hook_event_name"], None, "claude-code"
-    if HOOK_EVENTS.get(name) == "prompt":
-        if "prompt" not in texts:
-            raise MemstoreError(f"the {name} event has no prompt")
-        prompt = texts["prompt"]
-        if prompt.startswith("<hook_context>"):  # Gemini puts the brief before the prompt.
-            prompt = prompt.partition("</hook_context>")[2]
-    if name[:1].islower():
-        host = "cursor"
-    elif name in ("BeforeAgent", "PreCompress") or "timestamp" in fields:
-        host = "gemini"
-    conversation = texts.get("conversation_id") or texts.get("session_id")
-    key = conversation_key(conversation) if conversation else None
-    source = texts.get("source") or texts.get("trigger", "")
-    return Event(name, host, prompt, source, key, clean(texts.get("cwd", ".")[:4096]))
+    return Event(fields)
 
 
-def hook_answer(event: Event, context: str, notice: str, in_json: bool) -> str:
-    """The `notice` is for the operator. Only JSON can carry it past the model."""
-    answer: Record = {}
-    if event.host == "cursor":
-        answer = {"additional_context": context}
-        if event.prompt is not None:
-            answer["continue"] = True
-    elif in_json or notice or event.host == "gemini":
-        answer = {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}}
-        if notice:
-            answer["systemMessage"] = notice
-    return as_json(answer, ensure_ascii=True) + "\n" if answer else context
+# -- Deciding in a conversation --------------------------------------------------------------------
+
+# No host tells a hook reliably that a person typed the prompt. But every host shows a hook's
+# message to the operator and not to the model. So a proposal is shown there with a short code, made
+# from a secret of the store and the proposal's exact contents. A prompt that holds the code can
+# only come from someone who saw that message, and says yes to exactly what they saw.
+
+CODE_LETTERS, CODE_DIGITS = "bcdfghjkmnpqrstvwxz", "23456789"
+CODE = f"[{CODE_LETTERS}][{CODE_DIGITS}][{CODE_LETTERS}]{{2}}"
+SHOWN_AT_ONCE = 3
+# An import of hundreds of proposals is for `review`, and must not come up at every turn.
+NEWEST_OFFERED = 12
 
 
-def hook_block(matches: list[Match], room: int, layout: Layout) -> tuple[str, list[Match]]:
-    """Here alone corrections may go, because the host replaces a longer block with a preview."""
-    corrections, kept = count_corrections(matches), layout.fitting(matches, room)
-    if len(kept) < corrections:
-        room -= layout.size(OMISSION.format(counted(len(matches) + 1, "more correction")))
-        kept = layout.fitting(matches, room)
-    if room < layout.size(OPENING + CLOSING):
-        return "", []
-    return layout.text(kept, max(corrections - len(kept), 0)), kept
+def is_instruction(text: str) -> bool:
+    """Such as "Never force-push", "Before a commit, run the linter" or "Tests must pass"."""
+    words = re.findall(r"[a-z']+|,", text.lower().replace("’", "'"))
+    if not words or words[0] in ("i", "i'm", "i've", "my"):
+        return words[:3] in (["i", "want", "you"], ["i", "need", "you"])
+    if not {"must", "should", "shouldn't", "mustn't"}.isdisjoint(words):
+        return True
+    if words[0] in CONDITION_WORDS.split() and "," in words:
+        words = words[words.index(",") + 1 :]
+    if words[:1] in (["we"], ["you"]):
+        return words[1:2] in (["always"], ["never"], ["don't"])
+    is_statement = not {"is", "are", "was", "takes"}.isdisjoint(words[1:3])
+    return bool(words) and words[0] in ORDER_WORDS.split() and not is_statement
 
 
-def hook_request(call: Call, event: Event) -> Request:
-    request = call.request(event.prompt, event.folder)._replace(related=event.prompt is not None)
-    if event.prompt is not None:
-        return request._replace(brief=False, limit=0 if event.is_machine_made else request.limit)
-    if request.limit is None:
-        return request._replace(limit=HOOK_LIMIT // len("- x\n"))
-    return request
+class Offers:
+    """Shows waiting proposals to the operator in one conversation, and takes their answers."""
+
+    def __init__(self, store: Store, event: Event, program: str) -> None:
+        self.store = store
+        self.event = event
+        self.record = UseRecord(store.path)
+        self.review = f"{program} review -i"
+
+    def signature(self, entry: Entry) -> int:
+        shown = [entry, *to_be_replaced(self.store, entry)]
+        contents = repr([(row.id, row.last_change, prompt_line(row), row.scope) for row in shown])
+        return int.from_bytes(digest(self.store.setting("secret"), contents.encode()), "big")
+
+    def code(self, entry: Entry) -> str:
+        number, code = self.signature(entry), ""
+        for alphabet in (CODE_LETTERS, CODE_DIGITS, CODE_LETTERS, CODE_LETTERS):
+            number, place = divmod(number, len(alphabet))
+            code += alphabet[place]
+        return code
+
+    def mark(self, entry: Entry) -> int:
+        """Stands in the record for a proposal as it was shown, and tells nothing of its code."""
+        return self.signature(entry) >> 88
+
+    def is_sensitive(self, entry: Entry) -> bool:
+        """The host's log keeps what is shown, so such a proposal waits for the terminal."""
+        replaced = (old for old in to_be_replaced(self.store, entry) if not old.shared)
+        return any(map(self.store.flags, (entry, *replaced)))
+
+    def statement(self, entry: Entry) -> str:
+        line = prompt_line(entry)
+        # These hosts show a message as Markdown, which could hide a part of it.
+        if self.event.host in ("gemini", "qwen-code") and re.search(r"[*_`~<]|\]\(", line):
+            return f"```\n{line}\n```"
+        return line
+
+    def offer(self, entry: Entry) -> str:
+        details = [entry.kind, f"for {entry.scope}" if entry.scope else "for every project"]
+        if entry.category:
+            details.insert(1, entry.category)
+        if entry.valid_until:
+            details.append(f"until {entry.valid_until[:10]}")
+        code = self.code(entry)
+        lines = [f"memstore: keep {code} or drop {code}? ({one_line(', '.join(details))})"]
+        lines.append(self.statement(entry))
+        for old in to_be_replaced(self.store, entry):
+            lines += ["It replaces:", self.statement(old)]
+        return "\n".join(lines)
+
+    def note_shown(self, entries: list[Entry]) -> None:
+        ids, marks = [entry.id for entry in entries], list(map(self.mark, entries))
+        self.record.add("shown", self.event.conversation, ids, marks)
+
+    def waiting(self, scopes: Sequence[str], since: str) -> list[Entry]:
+        """The newest first."""
+        visible = [spelling for scope in scopes for spelling in spellings(scope)]
+        rows = self.store.select(order="created DESC, id DESC", waiting_since=since, scopes=visible)
+        return list(islice(rows, NEWEST_OFFERED))
+
+    def notice(self, waiting: list[Entry], notes: list[Note], room: int) -> list[str]:
+        """Of these proposals, the next few that this conversation has not been shown."""
+        marks = {mark for note in notes if note.via == "shown" for mark in note.recalled}
+        unseen = [entry for entry in waiting if self.mark(entry) not in marks]
+        sensitive = list(filter(self.is_sensitive, unseen))
+        offers: dict[Entry, str] = {}
+        for entry in unseen:
+            if entry not in sensitive and len(offers) < SHOWN_AT_ONCE:
+                offer = self.offer(entry)
+                if len(offer) <= room or not offers:
+                    offers[entry] = offer
+                    room -= len(offer)
+        if offers or sensitive:
+            self.note_shown([*offers, *sensitive])
+        lines = list(offers.values())
+        if sensitive:
+            lines.append(self.sensitive_line(len(sensitive)))
+        return lines
+
+    def sensitive_line(self, number: int) -> str:
+        return f"memstore: {counted(number, 'sensitive proposal')} for the terminal: {self.review}"
+
+    def remember(self, words: str, scope: str | None) -> str:
+        """The operator typed it, so it is queued even if it was once rejected or forgotten."""
+        source = f"{self.event.host}:{self.event.session}" if self.event.session else None
+        kind = "correction" if is_instruction(words) else "fact"
+        fields = {"text": words, "quote": words, "origin": "stated", "said_at": "now"}
+        draft = read_candidate({**fields, "source_id": source, "scope": scope, "kind": kind})
+        with self.store.db.transaction():
+            if approved_twin(self.store, draft):
+                return "memstore already has that."
+            entry = next((t for t in self.store.twins(draft) if t.status == "proposed"), None)
+            if not entry:
+                editor = Editor(self.store)
+                entry = editor.save(editor.new_entry(draft, kind=kind), "propose")
+        self.note_shown([entry])
+        return self.sensitive_line(1) if self.is_sensitive(entry) else self.offer(entry)
+
+    def by_code(self) -> dict[str, list[Entry]]:
+        """Only what was shown has a code, so that a typo can't approve something unseen."""
+        notes, found = self.record.notes_with("shown"), defaultdict(list)
+        marks = {mark for note in notes for mark in note.recalled}
+        for number in sorted({number for note in notes for number in note.listed}):
+            entry = self.store.find(number, status="proposed")
+            if entry and self.mark(entry) in marks and not self.is_sensitive(entry):
+                found[self.code(entry)].append(entry)
+        return found
+
+    def decide(self, verb: str, codes: list[str]) -> tuple[str, list[Entry]]:
+        """What to tell the operator, and the entries that went live."""
+        editor, lines, kept = Editor(self.store), [], []
+        with self.store.db.transaction():
+            offered = self.by_code()
+            for code in dict.fromkeys(codes):
+                if len(offered[code]) != 1:
+                    cause = "It may have been decided or changed"
+                    lines.append(f"memstore: no one proposal has {code}. {cause}: {self.review}")
+                elif verb == "drop":
+                    lines.append(
+                        f"memstore dropped:\n{self.statement(editor.reject(offered[code][0]))}"
+                    )
+                else:
+                    kept.append(editor.approve(offered[code][0]))
+                    lines.append(f"memstore kept:\n{self.statement(kept[-1])}")
+        if kept:
+            self.note_shown(kept)  # So that the next prompt of this conversation brings them.
+        return "\n".join(lines), kept
 
 
-def open_for_hook(path: str) -> Store:
-    is_large = holds_data(path) and os.path.getsize(path) > 2**25
-    if is_large and needs_migration(path) and highest_id_in(path) > MOST_MIGRATED_BY_HOOK:
-        problem = "the store needs an upgrade that would take longer than the host waits"
-        raise MemstoreError(f"{problem}; run `memstore check` once")
-    return open_store(path, patience=HOOK_PATIENCE_SECONDS)
+# -- Hook ------------------------------------------------------------------------------------------
+
+HOOK_PATIENCE_SECONDS = 20.0  # The host gives up on a prompt's hook soon after.
+BRIEF_PATIENCE_SECONDS = 2.0  # For what must not keep the assistant waiting.
+MOST_MIGRATED_BY_HOOK = 120_000
+# Offers at a start take their room from the brief.
+START_OFFERS_ROOM = 1_000
+PROPOSING = (
+    "When asked to remember something, and when work pauses (as a handoff), call memstore's"
+    " propose tool.\n"
+)
+HOLDING = (
+    "This call was held back once, to show you the operator's rule for it. Follow the rule, and"
+    " then try again: the same call will now go through.\n"
+)
 
 
-def answer_event(call: Call, event: Event) -> None:
-    request, notice = hook_request(call, event), ""
-    with closing(open_for_hook(call.path)) as store:
-        matches = recall(store, request, call.console.warn)
-        if request.brief and (waiting := store.count(status="proposed")):
-            notice = f"{counted(waiting, 'proposal')} to review: {call.console.program} review -i"
-    if call["once"] and event.conversation and not event.empties_context:
-        sent = UseRecord(call.path).sent_in(event.conversation)
-        matches = [match for match in matches if match.entry.id not in sent]
-    envelope = hook_answer(event, "", notice, call.console.as_json)
+class Reply:
+    """Entries for the model and a notice for the operator, cut to what the host takes."""
 
-    def size(text: str) -> int:
-        if envelope:
+    def __init__(self, event: Event, notice: str, in_json: bool) -> None:
+        self.event = event
+        self.notice = notice
+        # Plain text leaves more room than JSON, but only JSON can carry a notice past the model.
+        takes_text = event.host in ("claude-code", "codex") and event.meaning in ("start", "prompt")
+        self.is_plain = takes_text and not (notice or in_json)
+        self.matches: list[Match] = []
+        self.context = ""
+        self.is_brief = False
+
+    def size(self, text: str) -> int:
+        if not self.is_plain:
             return len(as_json(text, ensure_ascii=True)) - 2
+        if self.event.host == "codex":
+            return len(text.encode())
         return len(text.encode("utf-16-le")) // 2  # To JavaScript, an emoji is two characters.
 
-    room = min(call.options.get("max_chars", HOOK_LIMIT), HOOK_LIMIT) - len(envelope)
-    context, kept = hook_block(matches, room, Layout(True, request.brief, size))
-    print(hook_answer(event, context, notice, call.console.as_json), end="", flush=True)
-    if notice and event.host == "cursor":
-        call.console.report(notice)
-    # After /clear, Gemini drops this answer, so the first prompt must bring the corrections.
-    is_kept = (event.host, event.source) != ("gemini", "clear")
-    note_sent(call.path, "hook", kept, event.conversation if is_kept else None)
+    def fill(self, matches: list[Match], layout: Layout, room: int, *, fill: bool) -> None:
+        """Here alone corrections may go, since the host swaps a longer answer for a preview."""
+        layout, room = layout._replace(size=self.size), room - len(self.printed())
+        kept = layout.fitting(matches, room, fill=fill)
+        if count_corrections(kept) < count_corrections(matches):
+            room -= self.size(OMISSION.format(counted(len(matches) + 1, "more correction")))
+            kept = layout.fitting(matches, room)
+        self.is_brief = layout.brief
+        if room >= layout.overhead:
+            self.matches = kept
+            self.context = layout.text(kept, count_corrections(matches) - count_corrections(kept))
+
+    def printed(self) -> str:
+        if self.is_plain:
+            return self.context
+        return as_json(self.event.adding(self.context, self.notice), ensure_ascii=True) + "\n"
 
 
-@command("hook", *INJECT_OPTIONS, Option("--once", "send an entry once a conversation"))
+class Hook:
+    """Answers one event. Each method that is named after an event's meaning prints its answer."""
+
+    def __init__(self, call: Call, event: Event) -> None:
+        self.call = call
+        self.event = event
+        self.record = UseRecord(call.path)
+        self.request = call.request(None, event.folder)
+        if event.host == "cursor":  # It runs Claude Code's line, but gets no tool hook from us.
+            self.request = self.request._replace(hold=False)
+
+    @cached_property
+    def store(self) -> Store:
+        path = self.call.path
+        is_large = holds_data(path) and os.path.getsize(path) > 2**25
+        if is_large and needs_migration(path) and highest_id_in(path) > MOST_MIGRATED_BY_HOOK:
+            problem = "the store needs an upgrade that would take longer than the host waits"
+            raise MemstoreError(f"{problem}; run `memstore check` once")
+        is_aside = self.event.meaning in ("tool", "stop")
+        patience = BRIEF_PATIENCE_SECONDS if is_aside else HOOK_PATIENCE_SECONDS
+        return self.call.open(lambda path: open_store(path, patience=patience))
+
+    @cached_property
+    def offers(self) -> Offers:
+        return Offers(self.store, self.event, self.call.console.program)
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        """What the record has on this conversation."""
+        return self.record.notes_with(self.event.conversation) if self.event.session else []
+
+    @cached_property
+    def notes_in_context(self) -> list[Note]:
+        """Those since the conversation was last compacted or cleared."""
+        return list(takewhile(lambda note: note.via != "reset", reversed(self.notes)))
+
+    @cached_property
+    def already_sent(self) -> set[int]:
+        return {number for note in self.notes_in_context for number in note.sent}
+
+    def answer(self, answer: Record) -> None:
+        # Given nothing on stdout, Gemini would read stderr.
+        if answer or self.event.host in ("gemini", "cursor"):
+            print(as_json(answer, ensure_ascii=True), flush=True)
+
+    def start(self) -> None:
+        self.send_brief([])
+        if self.call["backup"]:
+            try:
+                self.take_daily_snapshot()
+            except Exception as error:  # Any other status than 0 would cost the brief.
+                self.call.console.warn(f"today's snapshot failed: {cause_of(error)}")
+
+    def take_daily_snapshot(self) -> None:
+        folder, today = snapshot_folder(self.call.path), f"{clock():%Y%m%d}T.*Z\\.db"
+        if self.store.highest_id() and not files_in(folder, today):
+            self.store.db.patience = BRIEF_PATIENCE_SECONDS
+            with self.store.db.transaction():
+                remove_unfinished_copies(self.store)
+                rotate_snapshots(folder, take_snapshot(self.store))
+
+    def send_brief(self, first: list[Match]) -> None:
+        request = self.request
+        if request.limit is None:
+            request = request._replace(limit=HOOK_LIMIT // len("- x\n"))
+        recall = Recall(self.store, request)
+        matches = recall.matches(self.call.console.warn)
+        ids = {match.entry.id for match in first}
+        matches = self.unsent([*first, *(match for match in matches if match.entry.id not in ids)])
+        advice = PROPOSING if self.call["decide"] and self.event.source != "resume" else ""
+        layout = Layout(True, request.brief, advice=advice)
+        if not request.brief:
+            self.send(self.reply(matches, layout))
+            return
+        others, withheld = self.start_notices(), recall.count_withheld()
+
+        def notice(without_room: int) -> str:
+            return "\n".join([*self.status_line(without_room, withheld), *others])
+
+        reply = self.reply(matches, layout, notice(0))
+        if request.focus and (len(reply.matches) < len(matches) or recall.passed_over):
+            # Saying so takes room too, which is first reserved for a large number.
+            reply = self.reply(matches, layout, notice(10**6))
+            reply.notice = notice(len(matches) - len(reply.matches) + recall.passed_over)
+        self.send(reply)
+
+    def status_line(self, without_room: int, withheld: int) -> list[str]:
+        program, parts = self.call.console.program, []
+        if without_room:
+            at_least = "at least " if without_room > MOST_CONSIDERED // 2 else ""
+            parts.append(f"{at_least}{counted(without_room, 'entry')} did not fit in the brief")
+        if withheld:
+            parts.append(f"{withheld:,} withheld as sensitive ({program} list --sensitive)")
+        return [f"memstore: {'; '.join(parts)}"] if parts else []
+
+    def start_notices(self) -> list[str]:
+        lines = [f"memstore: {line}" for line in missed_scopes(self.store, self.request.scope)]
+        if waiting := self.store.count(status="proposed"):
+            lines.append(f"{counted(waiting, 'proposal')} to review: {self.offers.review}")
+        if waiting and self.call["decide"] and self.event.host != "cursor":
+            newest = self.offers.waiting(self.request.scope, "")
+            lines += self.offers.notice(newest, self.notes, START_OFFERS_ROOM)
+        return lines
+
+    def subagent(self) -> None:
+        recall = Recall(self.store, self.request._replace(brief=True, limit=0))
+        self.send(self.reply(self.unsent(recall.matches(self.call.console.warn)), Layout(True)))
+
+    def prompt(self) -> None:
+        event = self.event
+        if self.call["decide"] and (outcome := self.decision(event.typed_words)):
+            self.answer(event.blocking_prompt(outcome))
+            return
+        request = self.request._replace(words=event.prompt, related=True, brief=False)
+        recall = Recall(self.store, request._replace(limit=0) if event.is_machine_made else request)
+        matches = recall.matches(self.call.console.warn, self.already_sent)
+        used = [m.entry.id for m in matches if m.is_strong and m.entry.id in self.already_sent]
+        if used and request.focus:
+            self.record.add("used", event.conversation, [], used)
+        matches = self.just_kept(recall, matches) + matches
+        was_reset = len(self.notes_in_context) < len(self.notes)
+        has_brief = any(note.via == "hook" for note in self.notes_in_context)
+        if request.focus and self.request.brief and was_reset and not has_brief:
+            # Some hosts have no start after a compaction, or drop its answer.
+            self.send_brief([match for match in matches if match.entry.kind == "fact"])
+        else:
+            self.send(self.reply(self.unsent(matches), Layout(True)))
+
+    def just_kept(self, recall: Recall, matches: list[Match]) -> list[Match]:
+        """What the operator was shown here and has approved, whatever the prompt is about."""
+        shown = {n for note in self.notes_in_context if note.via == "shown" for n in note.listed}
+        shown -= {*self.already_sent, *(match.entry.id for match in matches)}
+        return list(map(listed, recall.facts.among(sorted(shown))))
+
+    def decision(self, typed: str) -> str | None:
+        """What came of a prompt that is meant for memstore. None for any other prompt."""
+        start = typed[:20].lower()
+        try:
+            if start.startswith(("remember:", "remember here:")) and typed.partition(":")[2]:
+                here = start.startswith("remember here")
+                scope = project_name(self.event.folder) if here else None
+                finish_erasure(self.store)
+                return self.offers.remember(typed.partition(":")[2], scope)
+            if start.startswith(("keep", "drop")) and len(typed) < 200:
+                verb, *words = re.findall(r"[^\s,]+", typed.lower().removesuffix("."))
+                codes = [word for word in words if word != "and"]
+                # With one true code, the prompt is ours even if another is mistyped.
+                is_short = all(len(code) <= 5 and not code.isalpha() for code in codes)
+                if (
+                    verb in ("keep", "drop")
+                    and is_short
+                    and re.search(rf"\b{CODE}\b", " ".join(codes))
+                ):
+                    finish_erasure(self.store)
+                    outcome, kept = self.offers.decide(verb, codes)
+                    embed_new(self.call, kept)
+                    return outcome
+        except (MemstoreError, sqlite3.Error, OSError) as error:
+            return self.call.console.with_store_named(f"memstore did nothing: {cause_of(error)}")
+        return None
+
+    def stop(self) -> None:
+        lines = []
+        if self.call["decide"] and not self.event.agent:
+            # What was proposed in the last hour counts if the conversation's start is unknown.
+            began = self.notes[0].time if self.notes else days_from_now(-1 / 24)
+            if waiting := self.offers.waiting(self.request.scope, began):
+                lines = self.offers.notice(waiting, self.notes, HOOK_LIMIT // 2)
+        self.answer({"systemMessage": "\n".join(lines)} if lines else {})
+
+    def tool(self) -> None:
+        """Only a denial reaches a model before its call runs, so the call is denied once."""
+        rules = []
+        if self.request.hold and self.event.session:
+            rules = Recall(self.store, self.request).rules_for(self.event.action())
+        unsent = [listed(rule) for rule in rules if rule.id not in self.already_sent]
+        layout = Layout(True, advice=HOLDING)
+        matches = layout.fitting(unsent, HOOK_LIMIT // 2) or unsent[:1]
+        # If this can't be noted, the retry would be held back too, and so on for ever.
+        if matches and self.note_sent(matches, self.event.conversation):
+            self.answer(self.event.denying_tool(layout.text(matches)))
+        else:
+            self.answer({})
+
+    def unsent(self, matches: list[Match]) -> list[Match]:
+        if not self.call["once"]:
+            return matches
+        return [match for match in matches if match.entry.id not in self.already_sent]
+
+    def note_sent(self, matches: list[Match], conversation: str) -> bool:
+        return self.record.add_sent("hook", matches, conversation, self.event.host)
+
+    def reply(self, matches: list[Match], layout: Layout, notice: str = "") -> Reply:
+        room = min(self.call.options.get("max_chars", HOOK_LIMIT), HOOK_LIMIT)
+        reply = Reply(self.event, notice, self.call.console.as_json)
+        reply.fill(matches, layout, room, fill=self.request.focus)
+        return reply
+
+    def send(self, reply: Reply) -> None:
+        event = self.event
+        print(reply.printed(), end="", flush=True)
+        if reply.notice and event.host == "cursor":
+            self.call.console.report(reply.notice)
+        conversation = event.conversation
+        if event.meaning == "start" and (event.host, event.source) == ("gemini", "clear"):
+            conversation = NO_CONVERSATION  # Gemini drops this answer, so a prompt brings it again.
+        elif event.meaning == "start" and event.host == "cursor":
+            # Cursor may drop it. Prompts bring the corrections and their own facts again.
+            self.note_sent([], conversation)
+            conversation = NO_CONVERSATION
+        if reply.matches or (reply.is_brief and event.session):
+            self.note_sent(reply.matches, conversation)
+
+
+@command(
+    "hook",
+    *INJECT_OPTIONS,
+    Option("--once", "send an entry once a conversation"),
+    Option("--focus", "fill the brief; in a repository, skip private life and weak matches"),
+    Option("--decide", "show proposals with codes, and take keep, drop and remember:"),
+    Option("--hold", "show a tied correction before its action, and not in the brief"),
+    Option("--backup", "at a start, take the day's snapshot if there is none"),
+)
 def run_hook(call: Call) -> None:
-    """Answer an event of Claude Code, Codex, Gemini CLI or Cursor. It never exits 2.
+    """Answer an event of Claude Code, Codex, Gemini CLI, Qwen Code or Cursor. It never exits 2.
 
     memstore -q hook --here --once --brief --no-sensitive || exit 1
     """
-    event = read_hook_event()
-    meaning = HOOK_EVENTS.get(event.name)
+    event = read_event()
     if os.environ.get(MODEL_CALL_VARIABLE) or f"<{TASK_TAG}>" in (event.prompt or "")[:200]:
         return  # The assistant is working for memstore, and was told all that it may know.
-    if event.conversation and event.empties_context:
-        UseRecord(call.path).note("reset", [], [], event.conversation)
-    if meaning in ("start", "prompt"):
-        answer_event(call, event)
-    elif event.host != "claude-code":
-        print("{}")  # Given nothing on stdout, Gemini would read stderr.
-    elif not meaning:
+    hook = Hook(call, event)
+    if event.session and event.empties_context:
+        hook.record.add("reset", event.conversation, [], [])
+    if event.meaning in ("start", "subagent", "prompt", "stop", "tool"):
+        getattr(hook, event.meaning)()
+        return
+    hook.answer({})
+    if not event.meaning and event.host == "claude-code":
         call.console.note(f"Nothing to add to a {excerpt(event.name)} event.")
 
 
@@ -7648,9 +8449,10 @@ UNSUPPORTED_REVISION = -32022
 
 MCP_INSTRUCTIONS = (
     "This is the operator's own memory. Call recall when a task begins or its subject changes, with"
-    " the request and a few related words. When work ends, call propose for what will matter next"
-    " time: lasting facts, lessons learnt, open tasks with where you stopped, and one line of"
-    " journal. The operator reviews each proposal, so make few and good ones."
+    " the request and a few related words. Call propose when you are asked to remember something,"
+    " and for what will matter next time: lasting facts, lessons learnt and open tasks. When work"
+    " pauses, propose a handoff, and perhaps a line of journal. The operator reviews each proposal,"
+    " so make few and good ones."
 )
 
 
@@ -7678,16 +8480,25 @@ MCP_TOOLS: list[Record] = [
     },
     {
         "name": "propose",
-        "description": "Suggest something to remember: a lasting fact about the operator or their"
-        " project, a lesson, an open task or, when work ends, a line of journal. It waits for their"
+        "description": "Suggest something to remember: whatever the operator asks you to remember,"
+        " a lasting fact about them or their project, a lesson or an open task. When work pauses,"
+        " propose a handoff: the decisions, the dead ends and the next step. It waits for their"
         " review, and can't be recalled unless they approve it.",
         "inputSchema": mcp_schema(
             ["text", "quote"],
-            text=mcp_argument("string", "One sentence: 'Operator prefers tea'"),
+            text=mcp_argument("string", "One sentence, or a few for a handoff"),
             quote=mcp_argument("string", "The operator's words, or the event, that show it"),
+            kind=mcp_argument("string", "correction for a standing instruction", enum=KINDS),
             category=mcp_argument(
-                "string", "preference, profile, lesson, task, journal, or self for a note on you"
+                "string",
+                "preference, profile, lesson, task, handoff, journal, or self for a note on you",
             ),
+            replaces=mcp_argument(
+                "string",
+                "The words of an entry that this updates or closes, as you were given them",
+            ),
+            on_command=mcp_argument("string", "For a correction about one command: 'git commit'"),
+            on_path=mcp_argument("string", "For a correction about some files: 'db/**/*.sql'"),
             cues=mcp_argument(
                 "array",
                 "Up to 24 words that a request it bears on might hold",
@@ -7738,6 +8549,7 @@ class McpServer:
     def __init__(self, call: Call) -> None:
         self.call = call
         self.request = call.request(None)
+        self.host = ""
         self.identity = {"name": "memstore", "version": __version__}
 
     def answer_line(self, line: bytes) -> object:
@@ -7790,6 +8602,9 @@ class McpServer:
     def perform(self, method: str, params: Record) -> Record:
         offer: Record = {"capabilities": {"tools": {}}, "instructions": MCP_INSTRUCTIONS}
         if method == "initialize":
+            # Other hosts get a hook, by which `check` can tell that they were sent something.
+            client = strings_of(params.get("clientInfo")).get("name")
+            self.host = "claude-desktop" if client == "claude-ai" else ""
             asked, with_handshake = params.get("protocolVersion"), MCP_REVISIONS[1:]
             agreed = asked if asked in with_handshake else with_handshake[0]
             return {**offer, "protocolVersion": agreed, "serverInfo": self.identity}
@@ -7819,17 +8634,46 @@ class McpServer:
     def recall(self, store: Store, given: Record) -> str:
         query = given.get("query", "").strip() or None
         request = self.request._replace(words=query, related=True, limit=given.get("limit"))
-        matches = recall(store, request, self.call.console.warn)
-        note_sent(store.path, "mcp", matches)
+        matches = Recall(store, request).matches(self.call.console.warn)
+        if not matches:
+            return "Nothing in the operator's memory matches that."
+        UseRecord(store.path).add_sent("mcp", matches, host=self.host)
         return Layout().text(matches)
+
+    def entry_with(self, store: Store, words: str) -> Entry | None:
+        """The one entry that an assistant means by words that it was given, if there is one."""
+        words = one_line(words[: 2 * FIELDS["text"].longest])
+        view = Recall(store, self.request).entries
+        found = [match.entry for match in search(view, words, 20)]
+        wanted = fingerprint(words.removeprefix("- ").removesuffix(" [inferred]"))
+        exact = []
+        for entry in found:
+            lines = (
+                prompt_line(entry._replace(origin="stated"), dated=d)[2:] for d in (False, True)
+            )
+            if wanted in map(fingerprint, (entry.text, *lines)):
+                exact.append(entry)
+        # The same text may stand here and in every project, and then this project's is meant.
+        candidates = (
+            [entry for entry in exact if entry.scope] or exact or list(holding(found, words))
+        )
+        return candidates[0] if len(candidates) == 1 else None
 
     def propose(self, store: Store, given: Record) -> str:
         fields = {**given, "valid_until": given.get("until"), "source_id": "mcp", "said_at": "now"}
-        if given.get("this_project"):
-            if not self.request.scope:
-                raise MemstoreError("this server has no project; propose it without this_project")
-            fields["scope"] = self.request.scope[-1]
+        if given.get("this_project") and not self.request.scope:
+            raise MemstoreError("this server has no project; propose it without this_project")
         candidate = read_candidate(fields)
+        if self.request.scope and given.get("this_project", candidate.is_handoff):
+            candidate = candidate._replace(scope=self.request.scope[-1])
+        if old := self.entry_with(store, given.get("replaces", "")):
+            # An update stays the same sort of entry, unless the assistant says otherwise.
+            inherited: Record = {"replaces": old.id, "importance": old.importance}
+            if "this_project" not in given:
+                inherited["scope"] = old.scope
+            if given.keys().isdisjoint(("kind", *TIE_FIELDS)) and not candidate.is_handoff:
+                inherited |= {name: getattr(old, name) for name in ("kind", *TIE_FIELDS)}
+            candidate = candidate._replace(**inherited)
         finish_erasure(store)
         with store.db.transaction():
             Editor(store).queue([candidate], {})
@@ -7837,7 +8681,11 @@ class McpServer:
         return "Noted. It can be recalled only if the operator approves it."
 
 
-@command("mcp", *VISIBILITY_OPTIONS)
+@command(
+    "mcp",
+    *VISIBILITY_OPTIONS,
+    Option("--no-corrections", "leave the corrections out of recall, where a hook sends them"),
+)
 def run_mcp(call: Call) -> None:
     """Serve the tools recall and propose over the Model Context Protocol, on stdio.
 
@@ -8215,20 +9063,21 @@ COMMAND_GROUPS = {
     "Keep it true": "edit supersede expire tidy forget unblock",
     "Keep it safe": "sync backup restore check",
 }
-FIRST_STEPS = """memstore add Operator writes dates day first
-qwen-propose --list CLAUDE.md | memstore propose - && memstore review -i
-memstore inject --related when is the report due
+FIRST_STEPS = """memstore add "Operator writes dates day first"
+qwen-propose --list ~/.claude/CLAUDE.md | memstore propose -
+memstore review -i
+memstore inject --related "when is the report due"
 memstore setup claude-code
 memstore COMMAND --help"""
 
 
 def overview() -> str:
-    lines = [ABOUT]
+    lines = wrapped(ABOUT, 0)
     for purpose, names in COMMAND_GROUPS.items():
         lines += ["", f"{purpose}:"]
         for name in names.split():
             summary = (COMMANDS[name][0].__doc__ or "").partition("\n")[0].partition(". ")[0]
-            lines.append(f"  {name:11}{summary.removesuffix('.')}")
+            lines.append(hanging(f"  {name:11}", summary.removesuffix(".")))
     return "\n".join(lines)
 
 
@@ -8236,12 +9085,18 @@ def help_text(name: str) -> str:
     if name in COMMANDS:
         handler, usage, own_options = COMMANDS[name]
         about, _, examples = (handler.__doc__ or "").partition("\n")
+        about = hanging("", about)
     else:
         usage, own_options, about, examples = "COMMAND ...", (), overview(), FIRST_STEPS
     lines = [f"usage: memstore {usage} [OPTIONS]", "", about, "", "options:"]
     for option in (*own_options, *GLOBAL_OPTIONS):
-        lines.append(f"  {option.usage:23}{option.description}{'; repeatable' * option.repeatable}")
-    lines += ["", "examples:", *(f"  {line.strip()}" for line in examples.strip().splitlines())]
+        description = option.description + ("; repeatable" if option.repeatable else "")
+        lines.append(hanging(f"  {option.usage:23}", description))
+    lines += [
+        "",
+        "examples:",
+        *(hanging("  ", line.strip()) for line in examples.strip().split("\n")),
+    ]
     return "\n".join(lines)
 
 
@@ -8263,6 +9118,7 @@ def read_arguments(call: Call, argv: Sequence[str]) -> list[str]:
         elif not re.fullmatch(r"--?[a-zA-Z][^ ]*", flag):
             call.operands.append(word)
         else:
+            call.flag_places.append((flag, len(call.operands)))
             # "-qi" is "-q -i".
             singles = ["-" + letter for letter in flag[1:]]
             if not options.keys() >= set(singles):

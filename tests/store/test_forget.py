@@ -72,7 +72,8 @@ class Erasure(QuickStoreTest):
             self.assertEqual(sql(file, "SELECT 1 FROM folders WHERE owed"), [])
 
     def test_a_forget_killed_inside_its_delete_changes_nothing(self):
-        self.run_process("forget", "--id", 1, program=dying_program("delete_doomed", after=True))
+        killed = self.run_process("forget", "--id", 1, program=dying_program("forget", after=True))
+        self.assertEqual(killed.status, 137)
         self.assertEqual(self.ids("inject", "zqxcanary"), [1])
 
     def test_the_remains_of_a_killed_backup_go_too(self):

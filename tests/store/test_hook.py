@@ -149,6 +149,8 @@ class OtherHosts(WithRuleAndFact):
         opening = self.cursor("sessionStart")
         self.assertEqual(list(opening), ["additional_context"])
         self.assertNotIn("proposal", opening["additional_context"])
+        # It can drop what a start adds, so the first prompt brings the corrections again.
+        self.assertIn(RULE, self.cursor("beforeSubmitPrompt", prompt="bees")["additional_context"])
         silent = self.cursor("beforeSubmitPrompt", prompt="bees")
         self.assertEqual(silent, {"additional_context": "", "continue": True})
         self.assertEqual(self.cursor("preCompact"), {})

@@ -24,7 +24,7 @@ class Record(AssistantTest):
         self.ok("inject", "--record")
         self.assertEqual(self.sent(), [("hook", [1]), ("mcp", [2]), ("inject", [2, 1])])
         self.assertEqual(self.sent(2), self.sent()[1:])
-        self.assertRegex(self.ok("log", "--sent").out, r"2026-03-01T09:30.*hook\n +#1 Keeps bees")
+        self.assertRegex(self.ok("log", "--sent").out, r"2026-03-01T09:30.*hook  claude-code\n +#1 Keeps bees")
         self.assertEqual(self.fields(1, "sent"), [2])
 
     def test_only_what_fitted_is_noted(self):
