@@ -47,6 +47,11 @@ def measure_tidy(rows, with_cues, *flags):
     listed = {tuple(map(texts.get, f["ids"])) for f in report["duplicates"] + report["outdated"]}
     right, found = [pair in wanted for pair in listed], [pair in listed for pair in wanted]
     print(f"  tidy{' with a model' * bool(flags)}: right {share(right)}; found {share(found)}")
+    replacing = (
+        f for f in report["duplicates"] + report["outdated"] if "--replaces" in f["command"]
+    )
+    right = [tuple(map(texts.get, finding["ids"])) in wanted for finding in replacing]
+    print(f"    with a replacing command: right {share(right)}")
 
 
 def share(outcomes):

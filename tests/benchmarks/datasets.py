@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import lzma
 import re
 from datetime import datetime
 from pathlib import Path
@@ -71,6 +72,47 @@ def locomo(folder):
 def prefeval(folder):
     stores = read_json(folder, "prefeval.json")
     return [paired_case([(row["question"], row["preference"]) for row in rows]) for rows in stores]
+
+
+def statement_in(turn):
+    """A stand-in for a proposer that misses nothing: the start of what the turn says, not asks."""
+    sentences = re.split(r"(?<=[.!?]) ", " ".join(turn.split()))
+    statements = [sentence for sentence in sentences if not sentence.endswith("?")]
+    return " ".join(statements or sentences)[:300].strip()
+
+
+def longmemeval_case(sample):
+    """Every turn of the user becomes an entry that quotes it, whether it is evidence or not."""
+    proposals, cites, needed = [], {}, set()
+    chats = zip(sample["haystack_dates"], sample["haystack_sessions"])
+    for number, (date, chat) in enumerate(chats):
+        said_at = datetime.strptime(re.sub(r" \(\w+\)", "", date), "%Y/%m/%d %H:%M").isoformat()
+        for place, turn in enumerate(chat):
+            if turn["role"] == "user" and (text := statement_in(turn["content"])):
+                item = {"text": text, "quote": turn["content"][:2000], "said_at": said_at}
+                proposals.append({**item, "source_id": f"chat-{number}"})
+                cites.setdefault(text, set()).add((number, place))
+                if turn.get("has_answer"):
+                    needed.add((number, place))
+    return Case(proposals, cites, [(sample["question"], needed)] if needed else [])
+
+
+def longmemeval(folder):
+    with lzma.open(Path(folder) / "longmemeval.json.xz") as file:
+        return [case for case in map(longmemeval_case, json.load(file)) if case.questions]
+
+
+def project(folder, with_cues):
+    """One store of a project's entries, and the real prompts that need some of them."""
+    data = read_json(folder, "project.json")
+    proposals = [
+        {"text": entry["text"], "quote": entry["text"], "cues": entry["cues"] if with_cues else []}
+        for entry in data["entries"]
+    ]
+    cites = {entry["text"]: {entry["id"]} for entry in data["entries"]}
+    turns = [turn for conversation in data["conversations"] for turn in conversation]
+    questions = [(turn["prompt"], set(turn["needed"])) for turn in turns if turn["needed"]]
+    return [Case(proposals, cites, questions)]
 
 
 def own_lines(name):

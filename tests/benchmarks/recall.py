@@ -93,7 +93,7 @@ def measure_noise(half):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="the folder with locomo.json and prefeval.json")
+    parser.add_argument("data", help="the folder with the public sets")
     parser.add_argument("--tune", action="store_true", help="only the sets that may be tuned on")
     parser.add_argument("--url", help="an embedding server of your own")
     parser.add_argument("--model", help="its model")
@@ -106,6 +106,9 @@ def main():
     measure("LoCoMo", datasets.locomo(options.data), options)
     names = ["requests_tune.jsonl"]
     if not options.tune:
+        measure("LongMemEval", datasets.longmemeval(options.data), options)
+        measure("A project", datasets.project(options.data, with_cues=False), options)
+        measure("A project, with cues", datasets.project(options.data, with_cues=True), options)
         measure("PrefEval", datasets.prefeval(options.data), options)
         names += ["requests_unseen.jsonl", "everyday_requests.jsonl", "unseen_requests.txt"]
     for name in names:

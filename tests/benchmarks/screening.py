@@ -1,6 +1,7 @@
 """How many sensitive statements the flag catches, and how many harmless ones it flags."""
 
 import argparse
+from pathlib import Path
 
 from tests.benchmarks import datasets
 from tests.benchmarks.stores import command, loaded
@@ -30,7 +31,7 @@ def by_label(name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="the folder with cimemories.json and prefeval.json")
+    parser.add_argument("data", help="the folder with the public sets")
     folder = parser.parse_args().data
     for name in ("sensitive_tune.jsonl", "sensitive_unseen.jsonl", "everyday_sensitive.jsonl"):
         report(name, *by_label(name))
@@ -43,6 +44,13 @@ def main():
         [r["memory_statement"] for r in statements if r["information_domain"] in SENSITIVE_DOMAINS],
         [row["preference"] for row in preferences if row["topic"].startswith(HARMLESS_TOPICS)],
     )
+    entries = datasets.read_json(folder, "project.json")["entries"]
+    about_work = [entry["text"] for entry in entries if not entry["private"]]
+    print(f"{'A project':40} false alarms {share_flagged(about_work, None)}")
+    for path in sorted((Path(folder) / "rules").iterdir()):
+        lines = path.read_text(encoding="utf-8").splitlines()
+        rules = [line.strip(" -*") for line in lines if len(line.split()) > 2]
+        print(f"{path.name:40} false alarms {share_flagged(rules, None)}")
 
 
 if __name__ == "__main__":

@@ -46,14 +46,14 @@ def texts(db, *flags):
 
 def related_with(db, request, bonus):
     """--related as it would be with one more part in its score."""
-    adjusted = memstore.adjusted
+    adjusted = memstore.Ranker.adjusted
 
-    def with_bonus(scorer, matches):
-        matches = list(adjusted(scorer, matches))
+    def with_bonus(ranker, matches):
+        matches = list(adjusted(ranker, matches))
         best = memstore.best_first(matches, 1)
         return [match.adding(use=bonus(match.entry.id, best[0].entry.id)) for match in matches]
 
-    with mock.patch.object(memstore, "adjusted", with_bonus):
+    with mock.patch.object(memstore.Ranker, "adjusted", with_bonus):
         return texts(db, "--related", "--", request)
 
 

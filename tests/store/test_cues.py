@@ -61,12 +61,11 @@ class Use(AssistantTest):
         self.assertEqual(self.ids("inject", "scaffold"), [])
         self.assertEqual(self.ids("list", "scaffold"), [])
 
-    def test_cues_written_for_the_wrong_notes_do_not_crowd_out_a_topic(self):
-        stray = "supper train ticket passport hotel beach luggage museum flight"
-        self.load(*(proposal(f"Plays guitar {n}", cues=stray) for n in range(3)), "Is vegetarian")
-        self.load(*(f"Cooks dish {n}" for n in range(4)))
-        self.assertNotIn("guitar", self.texts("inject", "--related", "supper")[0])
-        self.assertEqual(len(self.ids("inject", "--related", "luggage")), 3)
+    def test_they_count_even_when_they_leave_the_statement_s_topic(self):
+        cues = "supper ticket passport hotel beach luggage museum flight"
+        self.load(*(proposal(f"Tours with a guitar {n}", cues=cues) for n in range(3)))
+        self.add("Packs light", "--quote", "my luggage is one bag")
+        self.assertEqual(self.ids("inject", "--related", "passport luggage")[:3], [5, 4, 3])
 
     def test_they_find_only_what_the_request_may_see(self):
         hidden = {"scope": "work", "sensitive": True, "valid_until": "2020-01-01"}

@@ -1,5 +1,6 @@
-"""inject --related without a model: each signal, and the cut-off."""
+"""inject --related without a model: each signal, the cut-off, and what counts as strong."""
 
+import memstore
 from tests.support.store import StoreTest, proposal
 
 
@@ -35,9 +36,15 @@ class Related(StoreTest):
             self.assertEqual(self.related(f"which kite {request}")[0], f"Bought a kite, {expected}")
         self.assertEqual(self.related("which kite may fly on 31 February 2025")[0][:6], "Bought")
 
-    def test_an_entry_about_the_named_comes_before_one_that_mentions_them(self):
-        self.load("Rover chewed Tibbles's kite", "Tibbles chewed Rover's kite")
-        self.assertEqual(self.related("what did Rover chew")[0], "Rover chewed Tibbles's kite")
+    def test_the_first_word_of_an_entry_counts_like_any_other(self):
+        self.load("Task lists are in Markdown", "A merged task is closed", "Keeps bees")
+        self.assertEqual(self.related("task merged")[0], "A merged task is closed")
+
+    def test_a_light_word_counts_when_the_operator_asks_about_themselves(self):
+        self.load("Operator usually goes on a run", "Operator waters the ferns regularly")
+        self.assertIn("Operator usually goes on a run", self.related("Do I run regularly?"))
+        for request in ("how do I run the linter", "go ahead"):
+            self.assertEqual(self.related(request), [], request)
 
     def test_a_word_finds_others_of_its_root(self):
         self.load("Operator was rejected twice", "Operator keeps bees")
@@ -75,3 +82,74 @@ class Related(StoreTest):
         self.load(proposal("Loves a cookie with tea", cues=cues))
         self.assertEqual(self.related("why is the cookie not set in the request header"), [])
         self.assertEqual(self.related("a cookie recipe"), ["Loves a cookie with tea"])
+
+
+WORK = ("Prefers uv", "Operator wants short answers", "Operator writes British English")
+LIFE = (
+    "Operator's partner works night shifts",
+    "Operator's daughter is learning Python",
+    "Operator is vegetarian",
+    "Operator collects stamps",
+)
+PROJECT = (
+    "Release tags are signed by the pipeline",
+    "The changelog is grouped by module",
+    "Migrations must be reversible",
+    *(f"Ticket {number} changed the parser" for number in range(10, 16)),
+)
+
+
+class InsideARepository(StoreTest):
+    def setUp(self):
+        super().setUp()
+        self.load(*WORK, *LIFE, *(proposal(text, scope="shop") for text in PROJECT))
+
+    def view(self):
+        store = memstore.open_store(str(self.db))
+        self.addCleanup(store.close)
+        return memstore.View(store, scopes=["shop"], kind="fact")
+
+    def strong(self, request, already_sent=()):
+        matches = memstore.strong_matches(self.view(), request, set(already_sent))
+        return [match.entry.text for match in matches]
+
+    def private(self):
+        view = self.view()
+        unscoped = (entry for entry in view.entries() if not entry.scope)
+        return [entry.text for entry in unscoped if memstore.is_private_life(view, entry)]
+
+    def test_private_life_is_told_from_work(self):
+        self.assertCountEqual(self.private(), LIFE)
+
+    def test_cues_or_a_category_settle_what_the_words_leave_open(self):
+        self.load(
+            proposal("Likes Gleam", cues="language compiler code function syntax library"),
+            proposal("Likes Roc", category="programming"),
+            proposal("Wants a Vespa", cues="scooter ride garage petrol helmet trip"),
+        )
+        self.assertCountEqual(self.private(), [*LIFE, "Wants a Vespa"])
+
+    def test_a_prompt_gets_a_fact_only_on_strong_evidence(self):
+        self.assertEqual(self.strong("are these migrations reversible?"), [PROJECT[2]])
+        for prompt in ("continue", "go ahead", "why is the parser so slow on this large input"):
+            self.assertEqual(self.strong(prompt), [], prompt)
+
+    def test_it_gets_at_most_three_and_a_repeat_brings_no_more(self):
+        prompt = "ticket 10, 11, 12, 13 and 14 changed the parser"
+        sent = self.strong(prompt)
+        self.assertEqual(len(sent), 3)
+        ids = [entry["id"] for entry in self.json("list") if entry["text"] in sent]
+        self.assertEqual(self.strong(prompt, ids), [])
+
+    def test_private_life_comes_only_when_the_prompt_is_about_it(self):
+        self.assertEqual(self.strong("what should I cook for dinner?"), [LIFE[2]])
+        self.assertEqual(self.strong("the python script shifts every timestamp"), [])
+
+    def test_related_and_search_tell_strong_matches_from_weak_ones(self):
+        view, request = self.view(), "reversible migrations for the parser"
+        for found in (
+            memstore.related(view, request, 10, None),
+            memstore.search(view, request, 10),
+        ):
+            self.assertGreater(len(found), 1)
+            self.assertEqual([match.entry.text for match in found if match.is_strong], [PROJECT[2]])

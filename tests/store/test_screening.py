@@ -17,6 +17,15 @@ HARMLESS = """Takes a taxi | Likes terse syntax | Lives in Middlesex | Prefers t
     | Saves files often | Likes platform-agnostic code | Bails out early | Passes $1 to scripts
     | Commits in the imperative mood | Order 4111111111111112 | Uses sk-learn-style-estimators
     | Fixes race conditions | Runs stress tests | Pins dependencies | Sue is a colleague"""
+WORK_RULES = """Always fix the cause, not the symptom. | Prefer clarity: it trumps speed.
+    | Never commit passwords or API keys | Diagnose flaky tests first | Round tax to two decimals
+    | Operator wants the cause fixed, not the symptom | Never store credit card numbers
+    | Do not log medical records | The payment service stores the IBAN encrypted"""
+ABOUT_A_PERSON = """Never mention the divorce | Always suggest halal recipes | Tax return is late
+    | Don't bring up the diagnosis | Symptoms get worse at night | Never store my tax records
+    | Keep Fridays free for the doctor | Operator wants treatment for the rash | Has AIDS
+    | Sam is gay and writes Python code | Child custody hearing is set for May
+    | Avoid long code blocks because of dyslexia | Never log the ibuprofen in the database"""
 UNKNOWN_KEYS = """the service takes hsk-4f9a_Tq7Lm2Xv8-Kd31Rw | use Zq8vN2kLp0Xw7Rt5Ym3Bc9Df
     | acme_live_9fK2mQ7xLp4Zr8Tn1Vb6 | 密钥是Zq8vN2kLp0Xw7Rt5Ym3Bc9Df | zq8vn2klp0xw7rt5ym3bc9df
     | it is 4f9a1c7e2b8d3a6f5e0c9b7d1a2f8e3c | send aB3dE5/fG7hI9+jK1lM3/nO5pQ7rS9t=
@@ -25,6 +34,9 @@ LONG_NAMES = """Extends AbstractSingletonProxyFactoryBean | Targets x86_64-unkno
     | Runs Qwen2.5-Coder-32B-Instruct-Q4_K_M | Sets MAX_CONCURRENT_DOWNLOADS_PER_HOST
     | Keeps backup-2026-03-01T09-30-00Z | Loads all-MiniLM-L6-v2-quantized
     | Branch feature-1234-add-oauth2-login | Donaudampfschifffahrtsgesellschaft"""
+SCREENING_LISTS = """SENSITIVE_WORDS SENSITIVE_FORMS FOREIGN_SENSITIVE_WORDS FIGURES_OF_SPEECH
+    HEALTH_IN_GENERAL TECHNICAL_WORDS RULE_OPENINGS PERSONAL_WORDS PERSONAL_OPENINGS SECRET
+    SECRET_INSIDE_A_WORD"""
 
 
 class Screening(StoreTest):
@@ -40,11 +52,20 @@ class Screening(StoreTest):
         flags = self.flags(HARMLESS)
         self.assertEqual(flags, dict.fromkeys(flags, 0))
 
+    def test_a_word_with_an_everyday_sense_does_not_flag_a_rule_about_work(self):
+        flags = self.flags(WORK_RULES)
+        self.assertEqual(flags, dict.fromkeys(flags, 0))
+
+    def test_it_flags_a_statement_about_a_person_and_a_condition_flags_any(self):
+        flags = self.flags(ABOUT_A_PERSON)
+        self.assertEqual(flags, dict.fromkeys(flags, 1))
+
     def test_the_lists_change_only_with_their_version(self):
         """Entries that one version passed are not screened again. Raise it, and add a sum."""
-        lists = memstore.SENSITIVE_WORDS + memstore.SENSITIVE_FORMS
-        lists += memstore.FOREIGN_SENSITIVE_WORDS + memstore.SECRET
-        self.assertEqual(zlib.crc32(lists.encode()), {1: 4089338963}[memstore.SCREEN_VERSION])
+        lists = " ".join(getattr(memstore, name) for name in SCREENING_LISTS.split()).split()
+        self.assertEqual(
+            zlib.crc32(" ".join(lists).encode()), {2: 4015803916}[memstore.SCREEN_VERSION]
+        )
 
     def test_the_quote_is_screened_too_and_review_says_why(self):
         self.propose(proposal("Avoids dust", quote="because of my asthma"))

@@ -6,6 +6,20 @@ from tests.support.assistants import AssistantTest, needs_posix
 from tests.support.store import proposal, run
 
 LISTS = ("duplicates", "outdated", "unused", "expired", "corrections")
+# An older and a newer statement, and whether the newer may replace the older.
+REPLACEMENTS = [
+    ("Operator drinks coffee", "Operator no longer drinks coffee", True),
+    ("Operator doesn't want comments", "Operator now wants comments", True),
+    ("Operator works at Initech", "Operator now works at Globex", True),
+    ("Operator runs Debian 12", "Operator runs Debian 13", True),
+    ("Operator runs CentOS", "Run the health check", False),
+    ("Operator has a pen pal in Chile", "Operator has a pen pal in Finland", False),
+    ("Operator lives in Berlin with two cats", "Operator lives in Hamburg", False),
+    ("Operator lives in Berlin", "Operator's aunt lives in Hamburg", False),
+    ("Run the tests before a commit", "Run the tests after a commit", False),
+    ("The server calls the worker", "The worker calls the server", False),
+    ("Operator wants code comments", "Operator wants code comments in tests", False),
+]
 
 
 class Tidying(AssistantTest):
@@ -58,6 +72,29 @@ class Findings(Tidying):
         self.add("Run make check before a commit", "--kind", "correction")
         self.add("Runs make check before a commit")
         self.assertEqual(self.found(), {"corrections": [[1]]})
+
+    def test_a_negation_is_no_duplicate(self):
+        self.load("Operator wants code comments", "Operator does not want code comments in tests")
+        self.assertNotIn("duplicates", self.found())
+        self.assertNotIn("--replaces", self.ok("tidy").out)
+
+    def test_a_replacing_command_takes_strong_evidence(self):
+        for number, (older, newer, replaces) in enumerate(REPLACEMENTS):
+            with self.subTest(older=older, newer=newer):
+                self.db = self.folder / f"{number}.db"
+                self.add(older)
+                self.assertEqual("--replaces" in self.ok("add", newer).err, replaces)
+                self.assertEqual("--replaces" in self.ok("tidy").out, replaces)
+
+    def test_add_offers_no_replacement_across_kinds_or_scopes(self):
+        self.add("Operator lives in Berlin")
+        for city, flags in {"Hamburg": ["--kind", "correction"], "Bonn": ["--scope", "a"]}.items():
+            self.assertNotIn("--replaces", self.ok("add", f"Operator lives in {city}", *flags).err)
+
+    def test_entries_that_are_all_alike_are_not_listed(self):
+        parts = ("session", "branch", "status", "spec", "title")
+        self.load(*(f"The task command prints the {part} of a task" for part in parts))
+        self.assertEqual(self.found(), {})
 
     def test_the_one_said_earlier_is_the_outdated_one(self):
         self.load(proposal("Operator lives in Hamburg, Germany", said_at="2025-06-01"))
