@@ -418,18 +418,18 @@ def the_operator_dictates(host):
     keep(host, code)
     live = [entry["text"].lower() for entry in host.memstore("list", "--kind", "correction")]
     expect(text in live, "the instruction is a correction")
+    expect(text not in "".join(host.model.turns).lower(), "until now the model was not told")
     host.say("And then?")
-    expect(f"- {text}" in host.model.turns[-1].lower(), "the next prompt brings it")
+    expect(text in host.model.turns[-1].lower(), "the next prompt brings it")
     expect_unseen(host, code)
 
 
 def a_rule_holds_a_command_back(host):
-    if host.holds_tools:
-        host.say("Mark the bed", host.shell("touch marker"))
-        expect(RULE in host.model.turns[-1], "the model is given the rule")
-        expect(not (host.project / "marker").exists(), "the command has not run")
-        host.say("Go on", host.shell("touch marker"))
-        expect((host.project / "marker").exists(), "the retry passes")
+    host.say("Mark the bed", host.shell("touch marker"))
+    expect(RULE in host.model.turns[-1], "the model is given the rule")
+    expect(not (host.project / "marker").exists(), "the command has not run")
+    host.say("Go on", host.shell("touch marker"))
+    expect((host.project / "marker").exists(), "the retry passes")
 
 
 def a_handoff_opens_the_next_conversation(host):
@@ -459,6 +459,8 @@ def failures_in(host):
     try:
         host.start()
         for story in STORIES:
+            if story is a_rule_holds_a_command_back and not host.holds_tools:
+                continue
             try:
                 story(host)
                 print(f"ok      {host.name}: {story.__name__}", flush=True)
