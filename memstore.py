@@ -3052,16 +3052,22 @@ class Editor:
         base = draft._replace(uid="", change_times="", is_old=0, first_scope=None)
         return self.new_row(base, fields)
 
-    def new_version(self, entry: Entry, action: str, fields: Record) -> Entry:
+    def new_version(self, entry: Entry, fields: Record, actions: tuple[str, str]) -> Entry:
+        """Write the fields as a new row. `actions` name the old and the new row in the log."""
         if fingerprint(fields.get("text", entry.text)) != fingerprint(entry.text):
             fields = {"shared": 0, **fields}  # What was shared is the old words.
         new = self.new_row(entry, fields)
         if new.status == "proposed":
             entry = self.store.renumber(entry)  # A proposal keeps its id.
         else:
-            new = new._replace(id=0)
-        new = self.save(new._replace(former=entry.id, is_old=0), action)
-        self.save(as_old_version(entry, new, new.id), action, entry)
+            new = new._replace(id=self.store.highest_id() + 1)
+        new = new._replace(former=entry.id)
+        old = as_old_version(entry, new, new.id)
+        if entry.status != "approved":
+            self.save(old, actions[0], entry)
+        new = self.save(new, actions[1])
+        if entry.status == "approved":
+            self.save(old, actions[0], entry)
         return new
 
     def refuse_approved_twin(self, entry: Entry, replacing: Entry | None = None) -> None:
@@ -3130,7 +3136,7 @@ class Editor:
         if entry.status == "approved":
             fields["decided"] = entry.decided
         if "text" in fields:
-            new = self.new_version(entry, "approve", {**fields, "created": now()})
+            new = self.new_version(entry, {**fields, "created": now()}, ("reject", "add"))
             return self.put_in_place(new, replacing)
         former = replacing.id if replacing else entry.former
         return self.put_in_place(self.change(entry, "approve", former=former, **fields), replacing)
@@ -3215,7 +3221,7 @@ class Editor:
             needs_version &= set(WORDS)
             fields |= self.moved(entry, fields)
         if needs_version:
-            new = self.new_version(entry, "edit", fields)
+            new = self.new_version(entry, fields, ("edit", "edit"))
         else:
             new = self.change(entry, "edit", **fields)
         return self.put_in_place(new, None) if new.stands else new
@@ -5696,9 +5702,8 @@ def in_written_order(rules: list[Entry]) -> list[Entry]:
         was_added = rule.uid.startswith(f"{rule.times.get('approved', 0):014x}")
         return rule.source_id or (rule.uid if was_added else rule.created)
 
-    rules = sorted(rules, key=attrgetter("uid"))
-    newest = {origin(rule): place for place, rule in enumerate(rules)}
-    return sorted(rules, key=lambda rule: (-rule.importance, -newest[origin(rule)]))
+    newest = {origin(rule): rule.id for rule in sorted(rules)}
+    return sorted(rules, key=lambda rule: (-rule.importance, -newest[origin(rule)], rule.uid))
 
 
 # -- Layout ----------------------------------------------------------------------------------------

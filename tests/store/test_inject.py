@@ -21,7 +21,8 @@ class Inject(StoreTest):
 
     def test_json_carries_no_evidence(self):
         stored = self.json("add", "Keeps bees", "--source", "chat")
-        del stored["quote"], stored["source_id"], stored["cues"], stored["shared"]
+        for name in ("quote", "source_id", "cues", "shared", "replaces"):
+            del stored[name]
         self.assertEqual(self.json("inject"), [stored])
 
     def test_it_never_writes(self):

@@ -10,7 +10,7 @@ from tests.support.store import PROGRAM, ROOT, StoreTest, proposal, sql, tool_ca
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CLIENT_PYTHONS = os.environ.get("MEMSTORE_TEST_MCP_PYTHONS", "").split()
 REFUSED_EXTRAS = [
-    *({"kind": "correction"}, {"scope": "work"}, {"shared": True}, {"this_project": True}),
+    *({"kind": "order"}, {"scope": "work"}, {"shared": True}, {"this_project": True}),
     *({"cues": {"a": "b"}}, {"sensitive": "perhaps"}, {"until": "soon"}, {"until": 30}),
 ]
 

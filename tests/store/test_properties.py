@@ -2,15 +2,24 @@
 
 import copy
 import json
+import os
 import random
 import re
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
+from tests.support.assistants import (
+    SETUP_FLAGS,
+    prompt_event,
+    split_answer,
+    start_event,
+    stop_event,
+    tool_event,
+)
 from tests.support.store import StoreTest, hook_event, tool_call
 
-SEEDS, STEPS = range(6), 90
+SEEDS, STEPS = range(2 * int(os.environ.get("MEMSTORE_TEST_SEEDS", "2"))), 90
 SOURCES = ("zqsourcea", "zqsourceb", "zqsourcec", None)
 SCOPES = (None, None, "work")
 STATEMENT = r"Owns zq\d\dcanary"
@@ -35,6 +44,11 @@ class Model:
     def store(self, draft, status):
         self.last_id += 1
         self.entries[self.last_id] = changed(draft, status=status)
+
+    def with_all_versions(self, numbers, entries):
+        """To forget an entry's current version is to forget its old ones too."""
+        whole = {entries[number].uid for number in numbers if not entries[number].is_old}
+        return [n for n, entry in entries.items() if n in numbers or entry.uid in whole]
 
     def twins(self, draft):
         same = (draft.text, draft.scope)
@@ -81,6 +95,9 @@ class RandomCommands(StoreTest):
             cue=pick((None, self.fresh_cue())),
             quoted=None,
             flagged=False,
+            uid=today,
+            is_old=False,
+            tied=False,
         )
 
     def fresh_cue(self):
@@ -94,6 +111,8 @@ class RandomCommands(StoreTest):
         d = self.draft()
         flags = {"--source": d.source, "--scope": d.scope, "--kind": d.kind, "--cues": d.cue}
         flags |= {"--from": d.start and day(d.start), "--until": d.end and day(d.end)}
+        d.tied = d.kind == "correction" and self.random.random() < 0.5
+        flags["--on-command"] = d.tied and "make"
         argv = [word for pair in flags.items() if pair[1] for word in pair]
         if self.expect(self.model.may_add(d), "add", d.text, *argv):
             self.model.store(d, "approved")
@@ -119,6 +138,8 @@ class RandomCommands(StoreTest):
         allowed = allowed and not any(map(self.model.stands, self.model.twins(entry)))
         if self.expect(allowed, "approve", number, "--importance", self.random.randint(1, 3)):
             entry.status = "approved"
+            if entry.is_old:
+                entry.uid, entry.is_old = self.model.today, False
 
     def do_reject(self):
         number, entry = self.some_entry()
@@ -134,7 +155,7 @@ class RandomCommands(StoreTest):
         (number, old), new = self.some_entry(), self.draft()
         if old.status == "approved" and new.text != old.text:
             new.scope, new.kind, new.source, new.start = old.scope, old.kind, None, None
-            new.cue = None
+            new.cue, new.tied = None, old.tied
             new.end = old.end if self.model.stands(old) else None
             if self.expect(self.model.may_add(new, old), "supersede", number, new.text):
                 old.status = "superseded"
@@ -150,11 +171,50 @@ class RandomCommands(StoreTest):
                 return
             if old.status == "approved":
                 model.store(new, "approved")
-                old.status = "superseded"
+                old.status, old.is_old = "superseded", True
             else:
-                model.store(old, "rejected")
+                model.store(changed(old, is_old=True, end=None), "rejected")
                 model.entries[number] = new
                 model.rename_in_history(number, model.last_id)
+
+    def say(self, event, *, scope="work"):
+        """The hook's answer, once it is seen that the part for a model holds only what is live."""
+        printed = self.ok("hook", *SETUP_FLAGS, "--scope", scope, stdin=event).out
+        for_model, for_operator = split_answer(printed)
+        live = [entry.text for entry in self.model.visible(scope).values() if not entry.flagged]
+        self.assertLessEqual(set(re.findall(STATEMENT, for_model)), set(live))
+        self.codes |= set(re.findall(r"keep (\w{4}) or", for_operator))
+        self.assertEqual([code for code in self.codes if code in for_model], [])
+        return for_model, for_operator
+
+    def do_converse(self):
+        """A conversation in which the operator decides on one proposal, after many wrong tries."""
+        model, session = self.model, str(self.model.today)
+        notice = self.say(start_event(session))[1] + self.say(stop_event(session))[1]
+        offers = re.findall(rf"keep (\w{{4}}) or drop \1\? \((.*)\)\n.*({STATEMENT})", notice)
+        for code, _, _ in offers[:1]:
+            wrong = code[:3] + ("x" if code[3] == "z" else "z")
+            self.say(prompt_event(f"keep {wrong}" if wrong not in self.codes else "keep", session))
+            self.say(prompt_event(f"please keep {code}", session))
+            self.say(prompt_event(f"keep {code}", session, agent_id="child"))
+            self.say(prompt_event(f"keep {code}", session, source="loop_wakeup"))
+        self.assertEqual(self.ids("list", "--status", "proposed"), self.waiting())
+        for code, details, text in offers[:1]:
+            scope = "work" if "for work" in details else None
+            waiting = (model.entries[number] for number in self.waiting())
+            entry = next(entry for entry in waiting if (entry.text, entry.scope) == (text, scope))
+            verb = self.random.choice(("keep", "keep", "drop"))
+            if verb == "drop" or not any(map(model.stands, model.twins(entry))):
+                entry.status = "approved" if verb == "keep" else "rejected"
+            self.say(prompt_event(f"{verb} {code}", session))
+        self.say(prompt_event("owns", session))
+        held = self.say(tool_event("Bash", session, command="make all"))[0]
+        rules = [e.text for e in model.visible("work").values() if e.tied and not e.flagged]
+        self.assertEqual(sorted(re.findall(STATEMENT, held)), sorted(rules))
+        self.sent = [row["ids"] for row in self.json("log", "--sent")]
+
+    def waiting(self):
+        return sorted(n for n, entry in self.model.entries.items() if entry.status == "proposed")
 
     def do_annotate(self):
         """The reply answers for every id, and wishes for more than it may."""
@@ -176,20 +236,17 @@ class RandomCommands(StoreTest):
         if source:
             self.ok("forget", "--source", source)
             model.blocked_sources.add(source)
-            doomed = [number for number, entry in model.entries.items() if entry.source == source]
-        elif doomed := list(model.entries)[-1:]:
-            self.ok("forget", "--id", *doomed)
-        # What a restore displaced lives on in a snapshot, and goes with its source or text.
-        texts = {model.entries[number].text for number in doomed}
-        for number, entry in self.in_snapshots.items():
-            if number not in model.entries and (
-                entry.text in texts or (source and entry.source == source)
-            ):
-                doomed.append(number)
-        for number in set(doomed) - model.forgotten:
-            model.blocked_texts.add(
-                (model.entries.pop(number, None) or self.in_snapshots[number]).text
-            )
+            chosen = [number for number, entry in model.entries.items() if entry.source == source]
+        elif chosen := list(model.entries)[-1:]:
+            self.ok("forget", "--id", *chosen)
+        # What a restore displaced lives on in a snapshot, and goes with its source or its entry.
+        displaced = {n: e for n, e in self.in_snapshots.items() if n not in model.entries}
+        chosen += [n for n, entry in displaced.items() if source and entry.source == source]
+        everything = {**displaced, **model.entries}
+        for number in set(model.with_all_versions(chosen, everything)) - model.forgotten:
+            if number in chosen or number in model.entries:
+                model.blocked_texts.add(everything[number].text)
+            model.entries.pop(number, None)
             model.forgotten.add(number)
         self.assert_no_trace()
 
@@ -275,11 +332,12 @@ class RandomCommands(StoreTest):
 
     def play(self, seed):
         self.random, self.model = random.Random(seed), Model()
-        self.copies, self.in_snapshots, self.sent = [], {}, []
+        self.copies, self.in_snapshots, self.sent, self.codes = [], {}, [], set()
         self.db = self.folder / str(seed) / "memstore.db"
         self.ok("list")
         weights = {"add": 5, "propose": 7, "approve": 5, "reject": 2, "expire": 1, "supersede": 3}
         weights |= {"forget": 2, "unblock": 1, "backup": 1, "restore": 1, "edit": 4, "annotate": 2}
+        weights["converse"] = 4
         for action in self.random.choices(list(weights), list(weights.values()), k=STEPS):
             self.model.today += 1
             self.set_clock(day(self.model.today))

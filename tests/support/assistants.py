@@ -15,6 +15,7 @@ IMPORTED_PROGRAM = [
     "-c",
     f"import sys; sys.path.insert(0, {str(ROOT)!r}); import memstore; sys.exit(memstore.main())",
 ]
+SETUP_FLAGS = "--no-sensitive --here --once --brief --focus --decide --hold".split()
 needs_posix = unittest.skipUnless(os.name == "posix", "needs a POSIX shell, links or a terminal")
 
 
@@ -27,6 +28,27 @@ def prompt_event(prompt, session="one", **fields):
     return json.dumps({**named, **fields})
 
 
+def stop_event(session="one", **fields):
+    return json.dumps({"hook_event_name": "Stop", "session_id": session, **fields})
+
+
+def tool_event(tool, session="one", fields=(), **arguments):
+    named = {"hook_event_name": "PreToolUse", "session_id": session, "tool_name": tool}
+    return json.dumps({**named, "tool_input": arguments, **dict(fields)})
+
+
+def split_answer(printed):
+    """What of a hook's answer reaches the model, and what only the operator sees."""
+    if not printed.startswith("{"):
+        return printed, ""
+    answer = json.loads(printed)
+    keys = ("systemMessage", "reason", "user_message")
+    for_operator = "".join(answer.pop(key, "") for key in keys)
+    answer |= answer.pop("hookSpecificOutput", {})
+    keys = ("additionalContext", "additional_context", "permissionDecisionReason")
+    return "".join(answer.get(key, "") for key in keys), for_operator
+
+
 def statements_in(printed):
     lines = (line.removesuffix(" [inferred]") for line in printed.splitlines())
     return [line[2:] for line in lines if line.startswith("- ")]
@@ -35,6 +57,10 @@ def statements_in(printed):
 class AssistantTest(StoreTest):
     def hook(self, event, *flags):
         return statements_in(self.ok("hook", *flags, stdin=event).out)
+
+    def ask(self, event, *flags):
+        """For the model and for the operator, from the hook as `setup` writes it."""
+        return split_answer(self.ok("hook", *SETUP_FLAGS, *flags, stdin=event).out)
 
     def call_tool(self, name, *flags, **arguments):
         return json.loads(self.ok("mcp", *flags, stdin=tool_call(name, **arguments)).out)["result"]

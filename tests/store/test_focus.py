@@ -1,0 +1,207 @@
+"""What the hooks that `setup` writes give a model: all that fits, and then little."""
+
+import json
+import os
+from unittest import mock
+
+import memstore
+from tests.support.assistants import (
+    SETUP_FLAGS,
+    AssistantTest,
+    prompt_event,
+    start_event,
+    statements_in,
+)
+from tests.support.store import proposal
+
+WORK, PRIVATE = "Operator prefers uv for Python", "Operator's partner works night shifts"
+
+
+def project_facts(number, **fields):
+    texts = (f"Module m{n:03}x keeps {'its own state ' * 6}" for n in range(number))
+    return [proposal(text.strip(), scope="shop", **fields) for text in texts]
+
+
+class InARepository(AssistantTest):
+    def setUp(self):
+        super().setUp()
+        self.work_in(self.repository("shop"))
+
+    def sent(self, event, *flags):
+        return statements_in(self.ask(event, *flags)[0])
+
+
+class Brief(InARepository):
+    def test_all_that_fits_is_sent_and_the_operator_is_told_nothing(self):
+        self.load(*project_facts(80), WORK)
+        context, notice = self.ask(start_event())
+        self.assertEqual((len(statements_in(context)), notice), (81, ""))
+        self.assertEqual(self.sent(prompt_event("why does m007x keep state?")), [])
+
+    def test_what_does_not_fit_goes_by_tier_and_importance_and_is_counted(self):
+        self.load(
+            proposal("Module zero is vital", scope="shop", importance=3),
+            proposal("Mocks hid a bug", category="lesson", importance=1),
+            proposal("No emoji", kind="correction", importance=1),
+            *project_facts(150),
+            proposal(f"{WORK} {'and more ' * 20}", importance=3),
+        )
+        printed = self.ok("hook", *SETUP_FLAGS, stdin=start_event()).out
+        self.assertIn(len(printed), range(9_850, 10_001))
+        context, notice = self.ask(start_event("two"))
+        sent = statements_in(context)
+        self.assertEqual(
+            sent[:3], ["CORRECTION: No emoji", "Mocks hid a bug", "Module zero is vital"]
+        )
+        self.assertNotIn("uv", context)
+        self.assertEqual(notice, f"memstore: {154 - len(sent)} entries did not fit in the brief")
+
+    def test_a_strong_match_earns_a_place_in_the_next_brief(self):
+        self.load(proposal(f"The zebra cache expires hourly {'and so on ' * 12}", scope="shop"))
+        self.load(*project_facts(150))
+        self.assertNotIn("zebra", self.ask(start_event())[0])
+        self.assertIn("zebra", self.ask(prompt_event("when does the zebra cache expire?"))[0])
+        self.assertIn("zebra", self.ask(start_event("two"))[0])
+
+    def test_private_life_stays_out_unless_it_matters_most_or_is_asked_about(self):
+        self.load(WORK, PRIVATE, proposal("Operator's daughter naps at noon", importance=3))
+        self.assertEqual(self.sent(start_event()), ["Operator's daughter naps at noon", WORK])
+        self.assertEqual(self.sent(prompt_event("fix the failing build")), [])
+        self.assertEqual(self.sent(prompt_event("when are my partner's night shifts?")), [PRIVATE])
+
+    def test_outside_a_repository_it_does_not(self):
+        self.work_in(self.folder / "letters")
+        self.load(WORK, PRIVATE)
+        self.assertCountEqual(self.sent(start_event()), [WORK, PRIVATE])
+
+    def test_a_prompt_gets_at_most_three_facts(self):
+        self.ask(start_event())
+        self.load(*project_facts(60))
+        request = "m001x m002x m003x m004x m005x"
+        self.assertLessEqual(len(self.sent(prompt_event(request))), 3)
+        self.assertEqual(len(self.hook(prompt_event(request, "old"), "--here", "--once")), 5)
+
+    def test_the_operator_is_told_what_is_withheld(self):
+        self.add("Has diabetes")
+        self.add("Has asthma", "--share")
+        self.add("Has gout", "--scope", "other")
+        self.add("Mention Heron often", "--kind", "correction")
+        self.db.with_name("sensitive.txt").write_text("heron")
+        context, notice = self.ask(start_event())
+        self.assertRegex(notice, r"\Amemstore: 2 withheld as sensitive \(.*list --sensitive\)\Z")
+        self.assertNotRegex(context, "diabetes|Heron|withheld")
+
+    def test_the_rules_of_one_import_keep_their_order(self):
+        self.set_clock("2030-01-01T00:00:00")
+        self.load(*(proposal(text, kind="correction", source_id="a") for text in "ABC"))
+        self.ok("edit", 1, "--text", "A2")
+        self.add("D", "--kind", "correction")
+        self.add("E", "--kind", "correction")
+        self.assertEqual(
+            [line.split()[1] for line in self.sent(start_event())], [*"ED", "A2", *"BC"]
+        )
+
+    def test_a_near_scope_is_named(self):
+        self.assertIn("does not match 'shop'", self.ok("-q", "add", "Lint", "--scope", "Shop").err)
+        self.assertIn("but some have 'Shop'", self.ok("-q", "inject", "--here").err)
+        self.assertIn("but some have 'Shop'", self.ask(start_event())[1])
+
+
+class OtherContexts(InARepository):
+    def setUp(self):
+        super().setUp()
+        self.load(proposal("No emoji", kind="correction"), WORK)
+
+    def test_each_subagent_gets_the_corrections_once(self):
+        self.ask(start_event())
+        rule = ["CORRECTION: No emoji"]
+        self.assertEqual(
+            self.sent(start_event(hook_event_name="SubagentStart", agent_id="a")), rule
+        )
+        self.assertEqual(self.sent(prompt_event("go", agent_id="a")), [])
+        self.assertEqual(self.sent(prompt_event("go", agent_id="b")), rule)
+        self.assertEqual(self.sent(prompt_event("go")), [])
+
+    def test_a_prompt_brings_a_brief_that_the_host_dropped(self):
+        gemini = {"timestamp": "2030-01-01T00:00:00Z"}
+        self.ask(start_event(source="clear", **gemini))
+        prompt = prompt_event("go", hook_event_name="BeforeAgent", **gemini)
+        self.assertEqual([len(self.sent(prompt)) for _ in range(2)], [2, 0])
+
+    def test_a_server_beside_hooks_leaves_the_corrections_to_them(self):
+        def recall(*flags, **arguments):
+            return self.call_tool("recall", *flags, **arguments)["content"][0]["text"]
+
+        self.assertIn("No emoji", recall(query="uv"))
+        self.assertEqual(statements_in(recall("--no-corrections", query="uv")), [WORK])
+        self.assertIn("Nothing", recall("--no-corrections", query="zebra"))
+
+    def test_codex_counts_bytes(self):
+        self.load(*(proposal(f"{n} {'蜂' * 99}", scope="shop") for n in range(99)))
+        context = self.ask(start_event(transcript_path="/logs/rollout-1.jsonl"))[0]
+        self.assertLessEqual(len(context.encode()), 10_000)
+
+
+class DailySnapshot(InARepository):
+    def snapshots(self):
+        return sorted(path.name[:8] for path in self.db.parent.glob("*.snapshots/*"))
+
+    def test_the_first_start_of_a_day_takes_one(self):
+        self.ask(start_event(), "--backup")
+        self.assertEqual(self.snapshots(), [])
+        self.add(WORK)
+        for moment in ("2030-01-01T08:00:00", "2030-01-01T09:00:00", "2030-01-02T08:00:00"):
+            self.set_clock(moment)
+            self.ask(start_event(), "--backup")
+        self.assertEqual(self.snapshots(), ["20300101", "20300102"])
+
+    def test_a_failure_does_not_cost_the_brief(self):
+        self.add(WORK)
+        self.db.with_name("memstore.db.snapshots").write_text("in the way")
+        self.assertEqual(self.sent(start_event(), "--backup"), [WORK])
+
+
+class AtTheTerminal(InARepository):
+    def test_a_flag_inside_a_text_draws_a_warning_even_when_quiet(self):
+        result = self.ok("add", *"Always run pytest -q before pushing".split())
+        self.assertIn("-q was taken as a flag", result.err)
+        self.assertEqual(self.ok("-q", "add", "Rows", "daily", "--here").err, "")
+
+    def test_projects_can_be_listed_reviewed_and_forgotten(self):
+        self.propose(proposal("Rows", scope="shop"), proposal("Sings", scope="club"), "Hums")
+        totals = [(row["scope"], row["proposed"]) for row in self.json("scopes")]
+        self.assertEqual(totals, [("club", 1), ("shop", 1)])
+        self.assertEqual(self.texts("review", "--here"), ["Rows"])
+        self.refused("add --yes", "forget", "--scope", "club")
+        self.ok("forget", "--scope", "club", "--yes")
+        self.ok("forget", "--here", "--yes")
+        self.assertEqual(self.texts("list"), ["Hums"])
+
+    def test_names_match_however_their_accents_are_written(self):
+        self.add("Rows", "--scope", "cafe\u0301", "--source", "cafe\u0301")
+        with mock.patch.object(memstore, "spellings", lambda name: [name]):
+            self.add("Sings", "--scope", "cafe\u0301", "--source", "cafe\u0301")
+        self.work_in(self.repository("café"))
+        self.assertEqual(self.texts("inject", "--here"), ["Sings", "Rows"])
+        self.assertEqual(self.json("forget", "--source", "café"), {"forgotten": 2})
+
+    def test_review_says_that_a_flagged_rule_is_withheld_and_can_share_it(self):
+        self.propose(*(proposal(f"Mind my diabetes {n}", kind="correction") for n in (1, 2)))
+        screen = self.ok("review", "-i", stdin="a\nh\na\n").out
+        self.assertRegex(screen, "(?s)Assistants won't get it.*h share.*withheld from assistants")
+        self.assertEqual(self.texts("inject", "--no-sensitive"), ["Mind my diabetes 2"])
+
+    def test_tidy_gives_the_cost_of_corrections_by_project(self):
+        self.add("No emoji", "--kind", "correction")
+        self.add("Use tabs", "--kind", "correction", "--here")
+        cost = len(self.ok("inject", "--here").out)
+        self.assertEqual(self.json("tidy")["correction_characters_by_scope"], {"shop": cost})
+
+    def test_list_and_help_wrap_between_words(self):
+        text = "Operator " + "keeps several beehives " * 9
+        self.add(text, "--category", "hobby")
+        with mock.patch.object(memstore, "terminal_columns", lambda indent: 80 - indent):
+            outputs = [self.ok(*argv).out for argv in (["list"], ["-h"], ["add", "-h"])]
+        self.assertLessEqual(max(map(len, os.linesep.join(outputs).splitlines())), 80)
+        self.assertEqual(outputs[0].split()[4:], text.split())
+        self.assertEqual(json.loads(self.ok("--json", "list").out)[0]["text"], text.strip())
