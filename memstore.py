@@ -713,6 +713,11 @@ def counted(number: int, noun: str) -> str:
 
 def shell_word(text: str) -> str:
     """Quoted for a command that is printed to be run."""
+    if os.name == "nt":  # cmd knows only double quotes, and PowerShell knows them too.
+        if re.fullmatch(r"[\w./:=+-]+", text):
+            return text
+        # A backslash before a quote would escape it.
+        return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", text).replace('"', '""') + '"'
     import shlex
 
     return shlex.quote(text)
@@ -1829,9 +1834,11 @@ FORMAT_3 = (
         f"ALTER TABLE blocks ADD {column} INTEGER NOT NULL DEFAULT 0"
         for column in ("version", "until", "follows", "whole")
     ),
-    # The files that the store at `owner` wrote into sync folders, and whether a scrub is owed.
+    # The files that the store at `owner` wrote into sync folders, whether a scrub is owed, and the
+    # day of the last sync. With the hour too, an idle sync would write to the store.
     """CREATE TABLE sync_files (
-        path TEXT PRIMARY KEY, owner TEXT NOT NULL, owed INTEGER NOT NULL DEFAULT 0)""",
+        path TEXT PRIMARY KEY, owner TEXT NOT NULL, owed INTEGER NOT NULL DEFAULT 0,
+        synced TEXT)""",
     "INSERT INTO settings VALUES ('secret', randomblob(32))",
 )
 TABLES = ("entries", "log", "blocks", "folders", "settings", "vectors", "sync_files")
@@ -1891,6 +1898,7 @@ def connect(path: str, patience: float = PATIENCE_SECONDS) -> Connection:
     # Builds of SQLite differ in both, and either default can leave deleted text on the disk.
     db.execute("PRAGMA secure_delete = ON")
     db.execute("PRAGMA temp_store = MEMORY")
+    db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the disk's cache.
     return db
 
 
@@ -2918,6 +2926,8 @@ def holds_data(path: str) -> bool:
 def create_private_file(path: str) -> None:
     missing = [os.path.dirname(path)]
     while not os.path.exists(missing[-1]):
+        if missing[-1] == os.path.dirname(missing[-1]):
+            raise MemstoreError(f"there is no drive {missing[-1]}; connect it, or check the path")
         missing.append(os.path.dirname(missing[-1]))
     # os.makedirs would give the mode to the last folder alone.
     for folder in reversed(missing[:-1]):
@@ -3548,13 +3558,25 @@ def is_damaged(path: str) -> bool:
 
 def files_in(folder: str, pattern: str) -> list[str]:
     names = os.listdir(folder) if os.path.isdir(folder) else []
+    # On a stick or a share, macOS keeps the attributes of x.db in a file named ._x.db.
+    names = [name for name in names if not name.startswith("._")]
     return [os.path.join(folder, name) for name in sorted(names) if re.fullmatch(pattern, name)]
+
+
+def patiently(change: Callable[..., None], *paths: str) -> None:
+    """Windows can't move or delete a file while a virus scanner or a sync tool has it open."""
+    for _ in range(40 if os.name == "nt" else 0):
+        with suppress(PermissionError):
+            change(*paths)
+            return
+        time.sleep(0.05)
+    change(*paths)
 
 
 def remove_files(*paths: str) -> None:
     for path in paths:
         with suppress(FileNotFoundError):
-            os.remove(path)
+            patiently(os.remove, path)
 
 
 def take_lock(descriptor: int) -> None:
@@ -3588,7 +3610,7 @@ def replace_file(path: str, data: bytes) -> None:
             os.fsync(file.fileno())
         with suppress(OSError):
             os.chmod(partial, os.stat(path).st_mode & 0o777)
-        os.replace(partial, path)
+        patiently(os.replace, partial, path)
     finally:
         remove_files(partial)
 
@@ -3713,7 +3735,7 @@ def write_copy(store: Store, target: str) -> None:
         with open(partial, "rb+") as file:
             os.fsync(file.fileno())
         refuse_to_overwrite(target)
-        os.rename(partial, target)
+        patiently(os.rename, partial, target)
     finally:
         remove_files(partial, partial + "-journal")
 
@@ -3747,6 +3769,11 @@ def take_snapshot(store: Store, suffix: str = "") -> str:
     return os.path.join(folder, name)
 
 
+def snapshot_time(file: str) -> datetime:
+    taken = os.path.basename(file).removesuffix(".db").removesuffix("-before-restore")
+    return datetime.strptime(taken, SNAPSHOT_TIME).replace(tzinfo=timezone.utc)
+
+
 def worth_keeping(taken: dict[str, datetime]) -> set[str]:
     daily = {moment.date(): file for file, moment in taken.items()}
     weekly = {moment.isocalendar()[:2]: file for file, moment in taken.items()}
@@ -3759,8 +3786,7 @@ def rotate_snapshots(folder: str, fresh: str) -> None:
     ahead: dict[str, datetime] = {}
     kept, files = {fresh}, files_in(folder, SNAPSHOT_NAME)
     for file in filter(holds_data, files):
-        taken = os.path.basename(file).removesuffix(".db").removesuffix("-before-restore")
-        moment = datetime.strptime(taken, SNAPSHOT_TIME).replace(tzinfo=timezone.utc)
+        moment = snapshot_time(file)
         if "-before-restore" in file[len(folder) :] and clock() - moment < timedelta(DAYS_KEPT):
             kept.add(file)
         elif moment > clock() and file != fresh:
@@ -4219,7 +4245,7 @@ def set_aside(path: str) -> str:
     target = f"{original}{DAMAGED_SUFFIX}{clock():{SNAPSHOT_TIME}}"
     for companion in ("-journal", "-wal", "-shm", ""):
         with suppress(FileNotFoundError):
-            os.rename(original + companion, target + companion)
+            patiently(os.rename, original + companion, target + companion)
     return target
 
 
@@ -4245,6 +4271,14 @@ def inherit_forgetting(staged: Store, files: Iterable[str]) -> None:
             staged.reserve_ids(max([0, *(block.id for block in blocks)]))
             staged.reserve_ids(highest_id_in(file))
             return
+
+
+def keep_old_versions_old(store: Store, staged: Store) -> None:
+    """Release 1.3.0 forgot only an entry's current version. The others must not go live again."""
+    for row in list(store.select(is_old=1, status="superseded")):
+        for copy in list(staged.select(uid=row.uid, is_old=0)):
+            if store.current(row).is_old and copy.version == row.version:
+                staged.save(as_old_version(copy, copy, None), "edit", copy)
 
 
 def overwrite(store: Store, staged: Store) -> None:
@@ -4282,6 +4316,7 @@ def restore(path: str, file: str) -> Restored:
             blocks = read_blocks(staged.db)
             forgotten = Blocklist(blocks).forgotten_among(staged.select())
             staged.erase(forgotten)
+            keep_old_versions_old(store, staged)
             snapshot = take_snapshot(store, "-before-restore") if store.highest_id() else None
             # An old copy must not send prompts to a server that was since turned off.
             embedder = stored_embedder(store if snapshot else staged)
@@ -4579,7 +4614,7 @@ class Sync:
         remove_partials(self.own_file)
         if self.is_due:
             write_sync_file(self.own_file, self.own_lines)
-        row = {"path": self.own_file, "owner": owner, "owed": 0}
+        row = {"path": self.own_file, "owner": owner, "owed": 0, "synced": now()[:10]}
         if db.records("SELECT * FROM sync_files WHERE path = ?", self.own_file) != [row]:
             db.put("sync_files", row, "REPLACE")
         for path in set(written_sync_files(self.store)).intersection(self.files_read):
@@ -5875,6 +5910,7 @@ def pairs_prompt(couples: Iterable[Couple]) -> str:
 # -- Running a model -------------------------------------------------------------------------------
 
 MOST_REPLY_BYTES = 4 * 2**20
+START_SUSPENDED = 4  # So that on Windows a command is in its job before it can have children.
 
 
 def run_model(command_line: str, prompt: str, seconds: float) -> str:
@@ -5893,11 +5929,10 @@ def run_model(command_line: str, prompt: str, seconds: float) -> str:
             stderr=complaints,
             env={**os.environ, MODEL_CALL_VARIABLE: "1"},
             start_new_session=True,
+            creationflags=START_SUSPENDED if os.name == "nt" else 0,
         )
-        try:
+        with stopping_with_children(process):
             wait_for_model(process, (reply, complaints), seconds)
-        finally:
-            stop_with_children(process)
         if process.returncode:
             # Some programs give their reason on stdout.
             said = clean(text_of(complaints)) or clean(text_of(reply)) or "it gave no reason"
@@ -5922,11 +5957,26 @@ def wait_for_model(process: Any, outputs: Sequence[Any], seconds: float) -> None
             raise MemstoreError(f"the command gave no answer within {seconds:g} s; raise --timeout")
 
 
-def stop_with_children(process: Any) -> None:
-    with suppress(OSError, AttributeError):  # Windows has no process groups.
-        os.killpg(process.pid, 9)
-    process.kill()
-    process.wait()
+@contextmanager
+def stopping_with_children(process: Any) -> Iterator[None]:
+    """The model is a child of the shell. POSIX ends both as a group, and Windows as a job."""
+    if sys.platform == "win32":
+        from ctypes import windll
+
+        job = windll.kernel32.CreateJobObjectW(None, None)
+        windll.kernel32.AssignProcessToJobObject(job, int(process._handle))
+        windll.ntdll.NtResumeProcess(int(process._handle))
+    try:
+        yield
+    finally:
+        if sys.platform == "win32":
+            windll.kernel32.TerminateJobObject(job, 1)
+            windll.kernel32.CloseHandle(job)
+        else:
+            with suppress(OSError):
+                os.killpg(process.pid, 9)
+        process.kill()
+        process.wait()
 
 
 # -- A model's replies -----------------------------------------------------------------------------
@@ -6021,11 +6071,13 @@ def is_terminal(stream: Any) -> bool:
 
 
 def prepare_streams() -> None:
-    """Pipes and files get UTF-8 in any locale; a console shows what it can."""
+    """Pipes and files get UTF-8 and LF on any system; a console shows what it can."""
     sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115 (It stands in for a closed one.)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(encoding=None if is_terminal(stream) else "utf-8", errors="replace")
+            reconfigure(errors="replace")
+            if not is_terminal(stream):
+                reconfigure(encoding="utf-8", errors="replace", newline="\n")
 
 
 def silence(stream: Any) -> None:
@@ -6547,6 +6599,12 @@ def required(field: str) -> Callable[[str], Any]:
     return read
 
 
+def source_pattern(text: str) -> Any:
+    if os.name == "nt" and re.fullmatch("'.*'", text):
+        raise MemstoreError("cmd passes single quotes on as part of the pattern; use double quotes")
+    return required("source_id")(text)
+
+
 def whole_number(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,14}", text):
         raise MemstoreError(f"{excerpt(text)} is not a whole number such as 12")
@@ -6823,6 +6881,16 @@ def run_expire(call: Call) -> None:
 # -- Commands on proposals -------------------------------------------------------------------------
 
 
+def files_meant(name: str) -> list[str]:
+    """The shells of Windows leave it to the program to expand a name such as c*.json."""
+    path = os.path.expanduser(name)
+    if os.name != "nt" or os.path.exists(path):
+        return [name]
+    from glob import glob
+
+    return sorted(glob(path.replace("[", "[[]"))) or [name]
+
+
 @command("propose FILE...")
 def run_propose(call: Call) -> int:
     """Queue the candidates in JSON files for review. "-" is stdin.
@@ -6830,7 +6898,7 @@ def run_propose(call: Call) -> int:
     memstore propose proposals.json
     """
     batch = Batch()
-    for name in call.operands:
+    for name in chain.from_iterable(map(files_meant, call.operands)):
         label = "stdin" if name == "-" else name
         try:
             batch.read(label, read_input(os.path.expanduser(name)))
@@ -7176,7 +7244,7 @@ def complete_forget(call: Call, entries: list[Entry], unreadable: list[str]) -> 
     "forget",
     Option("--id N", "this entry", whole_number, repeatable=True),
     BY_SOURCE._replace(description="every entry of this source", repeatable=True),
-    Option("--source-glob PATTERN", "every stored source that matches", required("source_id")),
+    Option("--source-glob PATTERN", "every stored source that matches", source_pattern),
     BEFORE,
     BY_STATUS,
     BY_SCOPE,
@@ -7190,7 +7258,7 @@ def run_forget(call: Call) -> None:
     """Erase entries from the store and its snapshots, and keep them out.
 
     memstore forget --id 12
-    memstore forget --source-glob 'claude-code:*' --before 90d --dry-run
+    memstore forget --source-glob "claude-code:*" --before 90d --dry-run
     """
     selection = selection_from(call)
     if not holds_data(call.path):
@@ -7321,34 +7389,6 @@ def run_restore(call: Call) -> None:
     if restored.snapshot:
         lines.append(f"To undo: {call.console.program} restore {shell_word(restored.snapshot)}")
     call.console.confirm(restored._asdict(), lines)
-
-
-@command("check")
-def run_check(call: Call) -> int:
-    """Verify the file, the log and the index. A stale index is rebuilt.
-
-    memstore check
-    """
-    try:
-        warn_if_never_used(call)
-        with closing(copy_to_memory(call.path)) as copy:
-            problems = entry_problems(copy.db)
-            stale = not problems and not index_is_sound(copy)
-    except sqlite3.DatabaseError as error:
-        if not is_damage(error):
-            raise
-        problems, stale = [f"the file is damaged: {error}"], False
-    problems = [f"{found}; put a backup back with `memstore restore FILE`" for found in problems]
-    if stale:
-        with call.transaction() as store:
-            store.reindex()
-        problems = ["the search index was stale, and has been rebuilt"]
-    for problem in problems:
-        call.console.report(problem)
-    problems = list(map(call.console.with_store_named, problems))
-    result = {"ok": not problems, "problems": problems, "index_rebuilt": stale}
-    call.console.confirm(result, [] if problems else ["The file, the log and the index are sound."])
-    return 1 if problems else 0
 
 
 # -- The embed command -----------------------------------------------------------------------------
@@ -8707,141 +8747,294 @@ def run_mcp(call: Call) -> None:
 
 # -- Hosts -----------------------------------------------------------------------------------------
 
+# Each class says where one host keeps its settings and what belongs in them: a hook for some
+# events, our MCP server, and rules that keep its shell and its file tools off the store.
+#
+# To a host, a hook's status 2 means "erase the prompt" or "stop the tool". `hook` never gives it,
+# but Python does when a script has moved. A POSIX line therefore ends in `|| exit 1`. Windows has
+# no such ending that all its shells know, so there Python is told to load the script, which fails
+# with status 1.
 
-class Addition(NamedTuple):
-    """One thing that `setup` puts into a JSON file: a `member` of a list, or else a value."""
-
-    file: str
-    keys: list[str]
-    value: Any
-    member: bool = True
-
-
-class Advice(NamedTuple):
-    """Lines for a file that is not JSON. The operator adds them."""
-
-    file: str
-    text: str
-
-
-Plan = Iterator["Addition | Advice"]
-
-
-def program_words(path: str) -> list[str]:
-    """How a host is to start this program. An installed command starts faster than a script."""
-    launcher = os.path.abspath(sys.argv[0])
-    if os.path.basename(launcher) in ("memstore", "memstore.exe") and os.access(launcher, os.X_OK):
-        return [launcher, "--db", path, "-q"]
-    return [sys.executable, os.path.abspath(__file__), "--db", path, "-q"]
-
-
-def hook_line(path: str, event: str, *flags: str) -> str:
-    if HOOK_EVENTS[event] == "start":
-        flags += ("--brief", "--limit", "20")
-    words = [*program_words(path), "hook", "--no-sensitive", "--here", "--once", *flags]
-    if os.name == "nt":  # Its shell may be a PowerShell that has no ||.
-        return " ".join(f'"{word}"' if " " in word else word for word in words).replace("\\", "/")
-    # Python exits 2 if the script has moved, and a host takes that as "erase the prompt".
-    return " ".join(map(shell_word, words)) + " || exit 1"
-
-
-def nested_hooks(path: str, file: str, events: str, *flags: str) -> Plan:
-    for event in events.split():
-        hook = {"type": "command", "command": hook_line(path, event, *flags)}
-        yield Addition(file, ["hooks", event], {"hooks": [hook]})
-
-
-def mcp_entry(path: str, file: str, *flags: str) -> Addition:
-    program, *arguments = program_words(path)
-    server = {"command": program, "args": [*arguments, "mcp", "--no-sensitive", *flags]}
-    return Addition(file, ["mcpServers", "memstore"], server, member=False)
+LOAD_SCRIPT = (
+    "import sys; from importlib.machinery import SourceFileLoader as Loader;"
+    " exec(Loader('', sys.argv.pop(1)).get_code(''))"
+)
+OUR_TOOLS = ("recall", "propose")
 
 
 def host_file(folder: str, name: str, variable: str = "") -> str:
     return full_path(os.path.join(os.environ.get(variable) or folder, name))
 
 
-def telling_name(path: str) -> str:
-    """What a command that opens the store would hold. A name such as "notes" is too common."""
-    return os.path.basename(path) if "." in os.path.basename(path) else path
+def file_rules(path: str, *tools: str) -> list[str]:
+    """The star takes in the snapshots and the record of use."""
+    return [f"{tool}({path}*{inside})" for tool in tools for inside in ("", "/**")]
 
 
-def plan_claude_code(path: str) -> Plan:
-    settings = host_file("~/.claude", "settings.json", "CLAUDE_CONFIG_DIR")
-    yield from nested_hooks(path, settings, "SessionStart UserPromptSubmit")
-    patterns = ("memstore *", "*/memstore *", "*memstore.py *", f"*{telling_name(path)}*")
-    shells = ("Bash", "PowerShell") if os.name == "nt" else ("Bash",)
-    rules = [f"{shell}({pattern})" for shell in shells for pattern in patterns]
-    # Two slashes start a full path. The star takes in the snapshots and the record of use.
-    rules += [f"{tool}(/{path}*{inside})" for tool in ("Read", "Edit") for inside in ("", "/**")]
-    yield from (Addition(settings, ["permissions", "deny"], rule) for rule in rules)
-    yield mcp_entry(path, host_file("~", ".claude.json", "CLAUDE_CONFIG_DIR"), "--here")
+class Host:
+    """What one host needs in order to use one store. An empty file name means no such file."""
+
+    hooks_file = server_file = rules_file = ""
+    events = "SessionStart UserPromptSubmit SubagentStart Stop"
+    tool_event = held_tools = ""
+    hook_switches = "--no-sensitive --here --once --brief --focus --decide --hold --backup"
+    server_switches = "--no-sensitive --here --no-corrections"  # The hook sends those.
+    allows_comments = False
+
+    def __init__(self, store: str, scopes: Sequence[str] = ()) -> None:
+        self.store = store
+        # What a command that opens the store would hold. A name such as "notes" is too common.
+        self.store_name = os.path.basename(store) if "." in os.path.basename(store) else store
+        self.scopes = [word for scope in scopes for word in ("--scope", scope)]
+        self.script = os.path.abspath(__file__)
+        self.program = [sys.executable, self.script]
+        launcher = os.path.abspath(sys.argv[0])
+        is_installed = os.path.basename(launcher) in ("memstore", "memstore.exe")
+        if is_installed and os.access(launcher, os.X_OK):
+            self.program = [launcher]  # It starts faster than a script.
+        self.find_files()
+
+    def find_files(self) -> None:
+        raise NotImplementedError
+
+    def hook_words(self) -> list[str]:
+        program = self.program
+        if os.name == "nt":
+            # Not a virtual environment's launcher, which misreads the quotes of `hook_line`.
+            python = getattr(sys, "_base_executable", sys.executable)
+            program = [python, "-I", "-c", LOAD_SCRIPT, self.script]
+        switches = [*self.hook_switches.split(), *self.scopes]
+        return [*program, "--db", self.store, "-q", "hook", *switches]
+
+    def hook_line(self) -> str:
+        if os.name != "nt":
+            # Cursor appends the event as a here-document. Without braces, `exit` would get it.
+            return f"{{ {' '.join(map(shell_word, self.hook_words()))} || exit 1; }}"
+        # One line for PowerShell, cmd and Git Bash. PowerShell would only print a command that
+        # starts with a quote, so the drive stays outside it.
+        program, *arguments = (word.replace("\\", "/") for word in self.hook_words())
+        line = " ".join([program[:2] + shell_word(program[2:]), *map(shell_word, arguments)])
+        return re.sub("[$`“”„]", r"`\g<0>", line)  # Special in PowerShell's double quotes.
+
+    def hook(self, event: str) -> Record:
+        return {"type": "command", "command": self.hook_line()}
+
+    def server(self) -> Record:
+        program, *arguments = self.program
+        arguments += ["--db", self.store, "-q", "mcp", *self.server_switches.split(), *self.scopes]
+        return {"command": program, "args": arguments}
+
+    def rules(self) -> dict[str, list[str]]:
+        """The lists under `permissions`, in Claude Code's syntax unless a host has its own."""
+        commands = ["memstore *", "*/memstore *", "*memstore.py *", f"*{self.store_name}*"]
+        shells, path = ["Bash"], self.store
+        if os.name == "nt":
+            commands.append("*memstore.exe*")
+            shells.append("PowerShell")
+            path = re.sub(r"^(\w):", lambda drive: "/" + drive[1].lower(), path).replace("\\", "/")
+        path = re.sub(r"[][(){}]+", "*", path)  # Hosts read these as patterns, each in its way.
+        deny = [f"{shell}({pattern})" for shell in shells for pattern in commands]
+        deny += file_rules("/" + path, "Read", "Edit")  # Two slashes start a full path.
+        return {"deny": deny, "allow": [f"mcp__memstore__{tool}" for tool in OUR_TOOLS]}
+
+    def advice(self) -> dict[str, str]:
+        """Lines for files that are not JSON. The operator adds them."""
+        return {}
 
 
-def plan_codex(path: str) -> Plan:
-    hooks = host_file("~/.codex", "hooks.json", "CODEX_HOME")
-    yield from nested_hooks(path, hooks, "SessionStart UserPromptSubmit", "--max-chars", "8000")
-    server = mcp_entry(path, host_file("~/.codex", "config.toml", "CODEX_HOME"), "--here")
-    settings = (f"{key} = {as_json(value)}" for key, value in server.value.items())
-    yield Advice(server.file, "\n".join(("[mcp_servers.memstore]", *settings)))
-    start = program_words(path)[:-3]
-    patterns = ["memstore"], start, ["python3", os.path.abspath(__file__)]
-    rules = (f'prefix_rule(pattern={as_json(words)}, decision="forbidden")' for words in patterns)
-    yield Advice(host_file("~/.codex", "rules/memstore.rules", "CODEX_HOME"), "\n".join(rules))
+class ClaudeCode(Host):
+    tool_event, held_tools = "PreToolUse", "Bash|PowerShell|Edit|Write|NotebookEdit"
+
+    def find_files(self) -> None:
+        self.hooks_file = host_file("~/.claude", "settings.json", "CLAUDE_CONFIG_DIR")
+        self.rules_file = self.hooks_file
+        self.server_file = host_file("~", ".claude.json", "CLAUDE_CONFIG_DIR")
+
+    def hook(self, event: str) -> Record:
+        if os.name != "nt":
+            return super().hook(event)  # Cursor runs these too, and gets the line that it knows.
+        program, *arguments = self.hook_words()
+        return {"type": "command", "command": program, "args": arguments}
+
+    def server(self) -> Record:
+        return {**super().server(), "alwaysLoad": True}
 
 
-def plan_gemini(path: str) -> Plan:
-    settings = host_file("~", ".gemini/settings.json", "GEMINI_CLI_HOME")
-    yield from nested_hooks(path, settings, "SessionStart BeforeAgent PreCompress", "--json")
-    yield mcp_entry(path, settings, "--here")
-    name = re.escape(telling_name(path))
-    patterns = {
-        "run_shell_command": rf'"command":"memstore |/memstore |memstore\.py |{name}',
-        "*": rf'"(?:file_path|dir_path)":"[^"]*{name}',
-    }
-    rule = '[[rule]]\ntoolName = "{}"\nargsPattern = {}\ndecision = "deny"\npriority = 900'
-    rules = (rule.format(tool, as_json(pattern)) for tool, pattern in patterns.items())
-    policy = host_file("~", ".gemini/policies/memstore.toml", "GEMINI_CLI_HOME")
-    yield Advice(policy, "\n".join(rules))
+class Codex(Host):
+    tool_event, held_tools = "PreToolUse", "Bash|apply_patch"
+
+    def find_files(self) -> None:
+        self.hooks_file = host_file("~/.codex", "hooks.json", "CODEX_HOME")
+
+    def hook(self, event: str) -> Record:
+        # It cuts context at 10,000 bytes, where we count characters. This limit is in tokens.
+        room = {} if event == "Stop" else {"additionalContextLimit": 10_000}
+        return {**super().hook(event), **room}
+
+    def advice(self) -> dict[str, str]:
+        server = ["[mcp_servers.memstore]"]
+        server += [f"{key} = {as_json(value)}" for key, value in self.server().items()]
+        server += [f'tools.{tool}.approval_mode = "approve"' for tool in OUR_TOOLS]
+        starts = [["memstore"], self.program, ["python3", self.script]]
+        if os.name == "nt":
+            starts += [["memstore.exe"], ["python", self.script]]
+        rules = (f'prefix_rule(pattern={as_json(words)}, decision="forbidden")' for words in starts)
+        return {
+            host_file("~/.codex", "config.toml", "CODEX_HOME"): "\n".join(server),
+            host_file("~/.codex", "rules/memstore.rules", "CODEX_HOME"): "\n".join(rules),
+        }
 
 
-def plan_cursor(path: str) -> Plan:
-    hooks = host_file("~/.cursor", "hooks.json")
-    yield Addition(hooks, ["version"], 1, member=False)
-    for event in ("sessionStart", "beforeSubmitPrompt", "preCompact"):
-        yield Addition(hooks, ["hooks", event], {"command": hook_line(path, event)})
-    # It starts servers in the home folder, which is no project.
-    yield mcp_entry(path, host_file("~/.cursor", "mcp.json"))
-    # Only its command-line agent has deny rules, and that makes the file itself.
-    if os.path.exists(config := host_file("~/.cursor", "cli-config.json")):
-        rules = [f"{tool}({path}*{inside})" for tool in ("Read", "Write") for inside in ("", "/**")]
-        for rule in ("Shell(memstore)", *rules):
-            yield Addition(config, ["permissions", "deny"], rule)
+class Gemini(Host):
+    events = "SessionStart BeforeAgent AfterAgent PreCompress"
+    tool_event, held_tools = "BeforeTool", "^(run_shell_command|replace|write_file)$"
+    hook_switches = Host.hook_switches + " --json"
+    allows_comments = True
+
+    def find_files(self) -> None:
+        self.hooks_file = host_file("~", ".gemini/settings.json", "GEMINI_CLI_HOME")
+        self.server_file = self.hooks_file
+
+    def hook(self, event: str) -> Record:
+        return {**super().hook(event), "name": "memstore"}  # Or each notice shows the whole line.
+
+    def server(self) -> Record:
+        return {**super().server(), "trust": True}
+
+    def advice(self) -> dict[str, str]:
+        name = re.escape(self.store_name)
+        patterns = {
+            "run_shell_command": rf'"command":"memstore |/memstore |memstore\.(py |exe)|{name}',
+            "*": rf'"(?:file_path|dir_path)":"[^"]*{name}',
+        }
+        rule = '[[rule]]\ntoolName = "{}"\nargsPattern = {}\ndecision = "deny"\npriority = 900'
+        rules = (rule.format(tool, as_json(pattern)) for tool, pattern in patterns.items())
+        policy = host_file("~", ".gemini/policies/memstore.toml", "GEMINI_CLI_HOME")
+        return {policy: "\n".join(rules)}
 
 
-def plan_claude_desktop(path: str) -> Plan:
-    name = "Claude/claude_desktop_config.json"
-    if sys.platform == "darwin":
-        file = host_file("~/Library/Application Support", name)
-    else:
-        file = host_file("~/.config", name, "APPDATA" if os.name == "nt" else "XDG_CONFIG_HOME")
-    yield mcp_entry(path, file)
+class QwenCode(Host):
+    hook_switches = Host.hook_switches.replace(" --hold", "")
+    allows_comments = True
+
+    def find_files(self) -> None:
+        self.hooks_file = host_file("~/.qwen", "settings.json", "QWEN_HOME")
+        self.server_file = self.rules_file = self.hooks_file
+
+    def hook(self, event: str) -> Record:
+        # On Windows it would hand the line to cmd, with quotes escaped in a way that cmd lacks.
+        shell = {"shell": "powershell"} if os.name == "nt" else {}
+        return {**super().hook(event), **shell}
+
+    def server(self) -> Record:
+        return {**super().server(), "trust": True, "alwaysLoadTools": True}
 
 
-HOSTS = {
-    "claude-code": plan_claude_code,
-    "codex": plan_codex,
-    "gemini": plan_gemini,
-    "cursor": plan_cursor,
-    "claude-desktop": plan_claude_desktop,
+class Cursor(Host):
+    events = "sessionStart beforeSubmitPrompt preCompact"
+    server_switches = "--no-sensitive --no-corrections"  # It starts servers in the home folder.
+
+    def find_files(self) -> None:
+        self.hooks_file = host_file("~/.cursor", "hooks.json")
+        self.server_file = host_file("~/.cursor", "mcp.json")
+        if os.environ.get("XDG_CONFIG_HOME") and not os.environ.get("CURSOR_CONFIG_DIR"):
+            config = host_file("~", "cursor/cli-config.json", "XDG_CONFIG_HOME")
+        else:
+            config = host_file("~/.cursor", "cli-config.json", "CURSOR_CONFIG_DIR")
+        # Only its command-line agent has rules, and that makes the file itself.
+        self.rules_file = config if os.path.exists(config) else ""
+
+    def hook(self, event: str) -> Record:
+        return {"command": self.hook_line()}
+
+    def rules(self) -> dict[str, list[str]]:
+        deny = ["Shell(memstore)", *file_rules(self.store, "Read", "Write")]
+        if os.name == "nt":
+            deny.append("Shell(memstore.exe)")
+        return {"deny": deny, "allow": [f"Mcp(memstore:{tool})" for tool in OUR_TOOLS]}
+
+
+class ClaudeDesktop(Host):
+    server_switches = "--no-sensitive"
+
+    def find_files(self) -> None:
+        name = "Claude/claude_desktop_config.json"
+        if sys.platform == "darwin":
+            files = [host_file("~/Library/Application Support", name)]
+        elif os.name == "nt":
+            # The Store's build has a folder of its own, and a file there hides the usual one.
+            installed = host_file("~/AppData/Local", "Packages", "LOCALAPPDATA")
+            packages = files_in(installed, "Claude_.*")
+            files = [host_file(package, f"LocalCache/Roaming/{name}") for package in packages]
+            files.append(host_file("~/AppData/Roaming", name, "APPDATA"))
+        else:
+            files = [host_file("~/.config", name, "XDG_CONFIG_HOME")]
+        self.server_file = next(filter(os.path.exists, files), files[0])
+
+
+HOSTS: dict[str, type[Host]] = {
+    "claude-code": ClaudeCode,
+    "codex": Codex,
+    "gemini": Gemini,
+    "qwen-code": QwenCode,
+    "cursor": Cursor,
+    "claude-desktop": ClaudeDesktop,
 }
 
 
 # -- Setup -----------------------------------------------------------------------------------------
 
-# Beside a host's settings, it lists what `setup` added, and the files and keys that it made.
-LEDGER_NAME = ".memstore-setup.json"
+# `setup` keeps no list of what it wrote, because settings get copied, moved and edited. It reads
+# the files that the host uses now. A hook or a server there is ours if its command runs `memstore
+# hook` or `memstore mcp`, wherever the program lies and whatever its flags are. A rule is ours if
+# we would write it, for this store or for one that such a command names. What is ours is brought
+# up to date where it stands, or taken out. All else stays.
+
+# Release 1.3.0 did keep such a list, beside the settings.
+OLD_LEDGER = ".memstore-setup.json"
+# In Claude Code's `env`, only while it is `--exclusive` that keeps its own memory off.
+MEMORY_WAS = "MEMSTORE_AUTO_MEMORY_WAS"
+# Our braces and `|| exit 1`, and what an operator may have added: variables, or a file for errors.
+AROUND_A_COMMAND = r"^([{&] )?(\w+=\S* )*|( \d?>>? ?[^\s;>]+)*( \|\| (exit \d|true))?(; \})?$"
+STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/'
 PAST_TENSES = {"add": "Added", "replace": "Replaced", "remove": "Removed"}
+
+
+def command_words(item: Any) -> list[str]:
+    """The words of a hook or a server, or none if its line also runs something else."""
+    import shlex
+
+    if not (isinstance(item, dict) and isinstance(item.get("command"), str)):
+        return []
+    if isinstance(item.get("args"), list):
+        return [item["command"], *map(str, item["args"])]
+    line = re.sub(AROUND_A_COMMAND, "", item["command"])
+    if os.name == "nt":
+        words = [re.sub('`(.)|"', r"\1", word) for word in re.findall(r'(?:"[^"]*"|\S)+', line)]
+    else:
+        try:
+            words = shlex.split(line)
+        except ValueError:
+            return []
+    is_compound = any(word in ("|", "||", "&&", "&") or word.endswith(";") for word in words)
+    return [] if is_compound else words
+
+
+def our_command(item: Any) -> list[str]:
+    """Its words if it runs our hook or our server, and otherwise none."""
+    words = rest = command_words(item)
+    if words and re.search(r"(?i)python|pypy|^py\b", os.path.basename(words[0])):
+        rest = [word for word in words[1:] if word != LOAD_SCRIPT and not word.startswith("-")]
+    names = ("memstore", "memstore.exe", "memstore.py", os.path.basename(__file__))
+    if not rest or os.path.basename(rest[0]) not in names:
+        return []
+    name = next((word for word in rest[1:] if word in COMMANDS), "")
+    return words if name in ("hook", "mcp") else []
+
+
+def store_named_in(words: Sequence[str]) -> str:
+    named = [path for flag, path in zip(words, words[1:]) if flag == "--db" and path.strip()]
+    return full_path(named[-1]) if named else ""
 
 
 def without_repeats(members: list[tuple[str, Any]]) -> Record:
@@ -8850,99 +9043,86 @@ def without_repeats(members: list[tuple[str, Any]]) -> Record:
     return dict(members)
 
 
-def gist_of(member: Any) -> Any:
-    """A hook is known by its command, so that the operator may give it a timeout."""
-    if isinstance(member, dict) and isinstance(member.get("hooks"), list):
-        return list(map(gist_of, member["hooks"]))
-    return member.get("command") if isinstance(member, dict) else member
-
-
-def extends(held: Any, value: Any) -> bool:
-    """The operator may have given our MCP entry more keys, such as an environment."""
-    if isinstance(held, dict) and isinstance(value, dict):
-        return held | value == held
-    return bool(held == value)
-
-
 class Settings:
     """A host's JSON file. All that `setup` does not touch is kept, in its order and indentation."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, allows_comments: bool = False) -> None:
         self.path = path
+        self.steps: list[tuple[str, str, Any]] = []  # A verb, the keys and the value.
         try:
-            self.text = decode(read_input(path)) if os.path.exists(path) else None
-            # The file itself is a key of this, so that it is made and removed as any other.
-            self.top: Record = {} if self.text is None else {path: self.parsed(self.text)}
-            self.original = as_json(self.top, allow_nan=False)
+            self.text = plain = decode(read_input(path)) if os.path.exists(path) else ""
+            if allows_comments:
+                plain = re.sub(STRING_OR_COMMENT, lambda found: found[1] or "", plain)
+            values = parse_json_values(plain, object_pairs_hook=without_repeats)
+            self.data: Record = next(values, {})
+            if list(islice(values, 1)) or not isinstance(self.data, dict):
+                raise MemstoreError("it is not one JSON object")
+            as_json(self.data, allow_nan=False)  # 1e999 could not be written back.
         except (MemstoreError, ValueError) as error:
-            raise self.refusal(f"{error}; setup needs plain JSON") from None
+            raise MemstoreError(
+                f"{path} is left as it is: {error}; setup needs plain JSON"
+            ) from None
+        self.has_comments = plain != self.text
 
-    def refusal(self, cause: str) -> MemstoreError:
-        return MemstoreError(f"{self.path} is left as it is: {cause}")
+    def get(self, kind: type, *keys: str) -> Any:
+        """The list or object under these keys, or else an empty one."""
+        value: Any = self.data
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value if isinstance(value, kind) else kind()
 
-    def parsed(self, text: str) -> Record:
-        values = parse_json_values(text, object_pairs_hook=without_repeats)
-        data: object = next(values, {})
-        if list(islice(values, 1)) or not isinstance(data, dict):
-            raise MemstoreError("it is not one JSON object")
-        return data
-
-    @property
-    def changed(self) -> bool:
-        return as_json(self.top) != self.original
-
-    def holder(self, keys: list[str]) -> Record:
-        """The object that has the last of these keys, or else an empty one."""
-        holder = self.top
-        for key in keys[:-1]:
-            holder = holder[key] if isinstance(holder.get(key), dict) else {}
-        return holder
-
-    def make(self, keys: list[str], kind: type, made: list[list[str]]) -> Any:
-        holder = self.make(keys[:-1], dict, made) if keys[1:] else self.top
-        if keys[-1] not in holder and keys not in made:
-            made.append(keys)
+    def make(self, kind: type, *keys: str) -> Any:
+        holder = self.make(dict, *keys[:-1]) if keys[1:] else self.data
         if not isinstance(holder.setdefault(keys[-1], kind()), kind):
-            raise self.refusal(f"{keys[-1]} is no {kind.__name__}")
+            raise MemstoreError(f"{self.path} is left as it is: {keys[-1]} is no {kind.__name__}")
         return holder[keys[-1]]
 
-    def put(self, addition: Addition, made: list[list[str]]) -> tuple[bool, Any]:
-        """Whether it was not there yet, and the value that it replaced."""
-        keys = [self.path, *addition.keys]
-        if addition.member:
-            members = self.make(keys, list, made)
-            if is_new := gist_of(addition.value) not in map(gist_of, members):
-                members.append(addition.value)
-            return is_new, None
-        holder = self.make(keys[:-1], dict, made)
-        if extends(replaced := holder.get(keys[-1]), addition.value):
-            return False, None
-        holder[keys[-1]] = addition.value
-        return True, replaced
+    def put(self, value: Any, *keys: str) -> None:
+        """None takes the key out."""
+        holder = self.get(dict, *keys[:-1])
+        old = holder.get(keys[-1])
+        if value is None and old is not None:
+            self.steps.append(("remove", ".".join(keys), holder.pop(keys[-1])))
+            self.prune(*keys[:-1])
+        elif value != old:
+            self.steps.append(("add" if old is None else "replace", ".".join(keys), value))
+            (self.make(dict, *keys[:-1]) if keys[1:] else self.data)[keys[-1]] = value
 
-    def take(self, addition: Addition, replaced: Any) -> bool:
-        """Whether it was still there."""
-        holder, key = self.holder([self.path, *addition.keys]), addition.keys[-1]
-        if addition.member:
-            members = holder[key] if isinstance(holder.get(key), list) else []
-            ours = [member for member in members if gist_of(member) == gist_of(addition.value)]
-            if ours:
-                members.remove(ours[-1])
-            return bool(ours)
-        if not extends(holder.get(key), addition.value):
-            return False
-        holder[key] = replaced
-        if replaced is None:
-            del holder[key]
-        return True
+    def prune(self, *keys: str) -> None:
+        """Drop what a removal has left empty, from the inside out."""
+        if keys and self.get(dict, *keys[:-1]).get(keys[-1]) in ([], {}):
+            del self.get(dict, *keys[:-1])[keys[-1]]
+            self.prune(*keys[:-1])
+
+    def our_hooks(self, event: str) -> list[tuple[Record, Record]]:
+        """Each with its group. Cursor has no groups, so there a hook is its own."""
+        found = []
+        for group in self.get(list, "hooks", event):
+            is_group = isinstance(group, dict) and isinstance(group.get("hooks"), list)
+            hooks = group["hooks"] if is_group else [group]
+            found += [(group, hook) for hook in hooks if our_command(hook)]
+        return found
+
+    def remove_hook(self, event: str, group: Record, hook: Record) -> None:
+        if group is hook or group["hooks"] == [hook]:
+            self.get(list, "hooks", event).remove(group)
+        else:
+            group["hooks"].remove(hook)
+        self.steps.append(("remove", f"hooks.{event}", hook))
+        self.prune("hooks", event)
+
+    def our_commands(self) -> list[list[str]]:
+        items = [hook for event in self.get(dict, "hooks") for _, hook in self.our_hooks(event)]
+        items.append(self.get(dict, "mcpServers", "memstore"))
+        return list(filter(None, map(our_command, items)))
 
     def write(self) -> None:
         target, old = os.path.realpath(self.path), self.text or "\n"  # A link stays a link.
-        if not self.top:
+        if not self.data and not os.path.islink(self.path):
             remove_files(target)
             return
         indent = re.search(r"(?m)^[ \t]+(?=\")", old)
-        text = as_json(self.top[self.path], indent=indent[0] if indent else 2)
+        text = as_json(self.data, indent=indent[0] if indent else 2)
         if old.endswith("\n"):
             text += "\n"
         if "\r\n" in old:
@@ -8951,108 +9131,278 @@ class Settings:
 
 
 class Setup:
-    """Brings a host's files, in memory, from what its ledger lists to what is wanted."""
+    """Brings one host's files, in memory, to what it needs, or takes out all that is ours."""
 
-    def __init__(self, ledger_path: str) -> None:
-        self.ledger = Settings(ledger_path)
-        self.files: dict[str, Settings] = {}
-        self.steps: list[tuple[str, Addition]] = []
-        listed = self.ledger.top.get(ledger_path, {})
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        paths = dict.fromkeys(filter(None, (host.hooks_file, host.server_file, host.rules_file)))
+        self.files = {path: Settings(path, host.allows_comments) for path in paths}
+        self.commands = [words for file in self.files.values() for words in file.our_commands()]
+        self.old_ledger = os.path.join(os.path.dirname(next(iter(paths))), OLD_LEDGER)
+        self.warnings: list[str] = []
+
+    def change(self, connect: bool) -> None:
+        host = self.host
+        if host.hooks_file:
+            self.change_hooks(self.files[host.hooks_file], connect)
+        if host.rules_file:
+            self.change_rules(self.files[host.rules_file], connect)
+        if host.server_file:
+            self.change_server(self.files[host.server_file], connect)
+
+    def change_hooks(self, file: Settings, connect: bool) -> None:
+        host, is_cursor = self.host, isinstance(self.host, Cursor)
+        wanted = f"{host.events} {host.tool_event}".split() if connect else []
+        if is_cursor and connect and "version" not in file.data:
+            file.put(1, "version")
+        for event in dict.fromkeys([*wanted, *file.get(dict, "hooks")]):
+            ours, hook, keys = file.our_hooks(event), host.hook(event), f"hooks.{event}"
+            if event in wanted and ours:
+                _, held = ours.pop(0)  # It keeps the operator's own keys, such as a timeout.
+                if held | hook != held:
+                    held.pop("args", None)
+                    held.update(hook)
+                    file.steps.append(("replace", keys, held))
+            elif event in wanted:
+                matcher = {"matcher": host.held_tools} if event == host.tool_event else {}
+                member = hook if is_cursor else {**matcher, "hooks": [hook]}
+                file.make(list, "hooks", event).append(member)
+                file.steps.append(("add", keys, member))
+            for group, extra in ours:
+                file.remove_hook(event, group, extra)
+        if is_cursor and file.steps and list(file.data) == ["version"]:
+            file.put(None, "version")
+
+    def change_rules(self, file: Settings, connect: bool) -> None:
+        stores = {self.host.store, *filter(None, map(store_named_in, self.commands))}
+        for kind, rules in self.host.rules().items():
+            ours = [rule for store in stores for rule in type(self.host)(store).rules()[kind]]
+            # As 1.3.0 wrote them, with a Windows path or a bracket as it is.
+            ours += [rule for store in stores for rule in file_rules("/" + store, "Read", "Edit")]
+            wanted, keys = rules if connect else [], ("permissions", kind)
+            held = file.make(list, *keys) if connect else file.get(list, *keys)
+            stale = [rule for rule in held if rule in ours and rule not in wanted]
+            missing = [rule for rule in wanted if rule not in held]
+            held[:] = [rule for rule in held if rule not in stale] + missing
+            file.steps += [("remove", ".".join(keys), rule) for rule in stale]
+            file.steps += [("add", ".".join(keys), rule) for rule in missing]
+            if stale and not isinstance(self.host, Cursor):  # It insists on both lists.
+                file.prune(*keys)
+
+    def change_server(self, file: Settings, connect: bool) -> None:
+        keys = ("mcpServers", "memstore")
+        held, displaced = file.get(dict, *keys), self.displaced_server()
+        gives_way = displaced and not our_command(displaced)
+        if our_command(held) and (gives_way or not connect):
+            file.put(displaced, *keys)
+            held = file.get(dict, *keys)
+        if connect and held and not our_command(held):
+            self.warnings.append(f"{file.path} has another server named memstore, which stays")
+        elif connect:
+            file.put(held | self.host.server(), *keys)
+
+    def displaced_server(self) -> Any:
+        """The operator's own server of our name, if 1.3.0 noted that it took its place."""
+        added = Settings(self.old_ledger).data.get("added", ())
         try:
-            # Each addition, with the value that it replaced.
-            self.added = [(Addition(**item), old) for item, old in listed.get("added", ())]
-            self.made = [[os.fspath(path), *keys] for path, *keys in listed.get("made", ())]
-        except (TypeError, ValueError):
-            raise MemstoreError(f"{ledger_path} is damaged; delete it") from None
+            return next((old for item, old in added if item["keys"][0] == "mcpServers"), None)
+        except (TypeError, ValueError, LookupError):
+            raise MemstoreError(f"{self.old_ledger} is damaged; delete it") from None
 
-    def file(self, path: str) -> Settings:
-        if path not in self.files:
-            self.files[path] = Settings(path)
-        return self.files[path]
+    def switch_own_memory(self, off: bool) -> bool:
+        """Whether Claude Code's own memory is left on. Only what we turned off is turned on."""
+        file, key = self.files[self.host.hooks_file], "autoMemoryEnabled"
+        value, was = file.data.get(key), file.get(dict, "env").get(MEMORY_WAS)
+        if off and value is not False:
+            file.put(False, key)
+            file.put("true" if value else "unset", "env", MEMORY_WAS)
+        elif was and not off:
+            if value is False:
+                file.put(True if was == "true" else None, key)
+            file.put(None, "env", MEMORY_WAS)
+        return file.data.get(key) is not False
 
-    def bring_to(self, wanted: list[Addition]) -> None:
-        for addition, replaced in self.added[::-1]:
-            if addition not in wanted:
-                self.remove(addition, replaced)
-        for addition in wanted:
-            self.add(addition)
-        for keys in sorted(self.made, key=len, reverse=True):
-            holder = self.file(keys[0]).holder(keys)
-            if holder.get(keys[-1]) in ([], {}):
-                del holder[keys[-1]]
-                self.made.remove(keys)
-
-    def add(self, addition: Addition) -> None:
-        is_new, replaced = self.file(addition.file).put(addition, self.made)
-        if is_new:
-            self.steps.append(("add" if replaced is None else "replace", addition))
-            self.added = [item for item in self.added if item[0] != addition]
-            self.added.append((addition, replaced))
-
-    def remove(self, addition: Addition, replaced: Any) -> None:
-        self.added.remove((addition, replaced))
-        if not self.is_needed(addition) and self.file(addition.file).take(addition, replaced):
-            self.steps.append(("remove", addition))
-
-    def is_needed(self, addition: Addition) -> bool:
-        """Cursor needs its version for the hooks that the operator has since put beside ours."""
-        hooks = self.file(addition.file).holder([addition.file, "hooks", ""])
-        came_later = [addition.file, "hooks"] in self.made and any(hooks.values())
-        return addition.keys == ["version"] and came_later
-
-    def writes(self) -> list[Settings]:
-        """In an order such that the ledger lists an addition for as long as a file has it."""
-        if self.added:
-            added = [[addition._asdict(), replaced] for addition, replaced in self.added]
-            self.ledger.top = {self.ledger.path: {"added": added, "made": self.made}}
-            files = [self.ledger, *self.files.values()]
-        else:
-            self.ledger.top = {}
-            files = [*self.files.values(), self.ledger]
-        return [settings for settings in files if settings.changed]
+    def advice(self) -> dict[str, str]:
+        """Writing a file anew would lose its comments, so the operator is shown what it lacks."""
+        advice = self.host.advice()
+        for path, file in self.files.items():
+            if file.has_comments and file.steps:
+                fresh = Setup(self.host)
+                fresh.files[path].data = {}
+                fresh.change(connect=True)
+                advice[path] = as_json(fresh.files[path].data, indent=2)
+        return advice
 
 
-def setup_report(call: Call, setup: Setup, advice: list[Advice]) -> Iterator[str]:
+def setup_report(call: Call, changed: list[Settings], advice: dict[str, str]) -> Iterator[str]:
     if call["dry_run"] or not call.console.quiet:
-        for verb, addition in setup.steps:
-            done = f"Would {verb}" if call["dry_run"] else PAST_TENSES[verb]
-            yield f"{done} {'.'.join(addition.keys)} in {addition.file}: {as_json(addition.value)}"
-        if not setup.steps:
-            yield "Nothing to change."
-    for file, text in advice:
+        for file in changed:
+            for verb, keys, value in file.steps:
+                done = f"Would {verb}" if call["dry_run"] else PAST_TENSES[verb]
+                yield f"{done} {keys} in {file.path}: {as_json(value)}"
+        if not changed:
+            yield "Nothing to change." if not advice else "Nothing to change, except by hand."
+    for path, text in advice.items():
         if call["remove"]:
-            yield f"Take what you added for memstore out of {file}."
+            yield f"Take what you added for memstore out of {path}."
         else:
-            yield f"\nAdd this to {file}:\n\n{text}"
+            yield f"\nAdd this to {path}, in place of anything that it has for memstore:\n\n{text}"
 
 
-@command("setup HOST", DRY_RUN, Option("--remove", "take out what setup put in"))
+def scope_for_hosts(text: str) -> str:
+    scope: str = required("scope")(text)
+    if re.search(r'^-|["\\]', scope):
+        raise MemstoreError("a host can't pass on a name that starts with - or holds \" or \\")
+    return scope
+
+
+@command(
+    "setup HOST",
+    Option("--scope S", "let this host see that scope too", scope_for_hosts, repeatable=True),
+    Option("--exclusive", "turn Claude Code's own memory off"),
+    DRY_RUN,
+    Option("--remove", "take out what setup put in"),
+)
 def run_setup(call: Call) -> None:
-    """Connect claude-code, codex, gemini, cursor or claude-desktop.
+    """Connect claude-code, codex, gemini, qwen-code, cursor or claude-desktop.
 
     memstore setup claude-code --dry-run
-    memstore setup claude-code
+    memstore setup claude-code --exclusive --scope home
     """
-    host = call.operands[0]
-    if host not in HOSTS:
-        raise MemstoreError(f"no host {excerpt(host)}; choose from {', '.join(HOSTS)}")
+    name, connect = call.operands[0], not call["remove"]
+    if name not in HOSTS:
+        raise MemstoreError(f"no host {excerpt(name)}; choose from {', '.join(HOSTS)}")
+    if call["exclusive"] and name != "claude-code":
+        raise MemstoreError("--exclusive is for claude-code alone")
     with suppress(OSError):  # Windows can't open a folder.
         home = os.open(full_path("~"), os.O_RDONLY)
         call.resources.callback(os.close, home)
         take_lock(home)
-    plan = list(HOSTS[host](call.path))
-    advice = [item for item in plan if isinstance(item, Advice)]
-    setup = Setup(os.path.join(os.path.dirname(plan[0].file), LEDGER_NAME))
-    setup.bring_to([] if call["remove"] else [item for item in plan if isinstance(item, Addition)])
+    setup = Setup(HOSTS[name](call.path, call["scope"] or ()))
+    setup.change(connect)
+    exclusive = connect and bool(call["exclusive"])
+    has_own_memory = name == "claude-code" and setup.switch_own_memory(off=exclusive)
+    advice = setup.advice()
+    changed = [file for file in setup.files.values() if file.steps and not file.has_comments]
     if not call["dry_run"]:
-        for settings in setup.writes():
-            settings.write()
+        for file in changed:
+            file.write()
             call.saved = True
-    changed = sorted(path for path, settings in setup.files.items() if settings.changed)
-    result = {"changed": changed, "to_add": {} if call["remove"] else dict(advice)}
-    call.console.show(result, setup_report(call, setup, advice))
-    if call.saved and not call["remove"]:
+        remove_files(setup.old_ledger)
+    result = {"changed": sorted(file.path for file in changed), "to_add": advice if connect else {}}
+    call.console.show(result, setup_report(call, changed, advice))
+    for warning in setup.warnings:
+        call.console.warn(warning)
+    if connect and has_own_memory:
+        call.console.note(
+            "Claude Code's own memory is still on, and is not reviewed; --exclusive turns it off."
+        )
+    if connect and call.saved:
         call.console.note("Start the assistant anew. If it asks whether to trust the hooks, agree.")
+
+
+# -- The check command -----------------------------------------------------------------------------
+
+
+def fault_in_running(words: Sequence[str]) -> str | None:
+    """Start a command of ours, with no shell, on an event that makes it do nothing."""
+    import subprocess
+
+    try:
+        done = subprocess.run(
+            [os.path.expanduser(word) for word in words],
+            input=b'{"hook_event_name": "Check"}\n',
+            capture_output=True,
+            cwd=full_path("~"),
+            env={**os.environ, MODEL_CALL_VARIABLE: "1"},
+            timeout=30,
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        return f"{words[0]}: {getattr(error, 'strerror', None) or 'it gave no answer'}"
+    reason = clean(done.stderr.decode(errors="replace")).rpartition("\n")[2][-200:]
+    return (reason or f"it ended with status {done.returncode}") if done.returncode else None
+
+
+def connections(store: str) -> list[Record]:
+    """For each host: whether it uses this store, whether its commands run, and what is amiss."""
+    found = []
+    for name, kind in HOSTS.items():
+        record: Record = {"host": name, "connected": False, "runs": None, "problem": None}
+        found.append(record)
+        try:
+            commands = map(tuple, Setup(kind(store)).commands)
+            named = {words: os.path.realpath(store_named_in(words) or store) for words in commands}
+        except (MemstoreError, OSError, ValueError) as error:
+            record["problem"] = str(error)
+            continue
+        if ours := [words for words in named if named[words] == os.path.realpath(store)]:
+            fault = next(filter(None, map(fault_in_running, ours)), None)
+            record.update(connected=True, runs=not fault, problem=fault)
+        elif named:
+            record["problem"] = f"it uses another store, {next(iter(named.values()))}"
+    return found
+
+
+def surroundings(path: str) -> Record:
+    """What `check` only reports. A damaged store has no syncs to tell of."""
+    last_sent = {note.host: note.time for note in UseRecord(path).notes() if note.sent}
+    hosts = [{**host, "last_sent": last_sent.get(host["host"])} for host in connections(path)]
+    taken, synced = None, None
+    with suppress(OSError, ValueError):
+        if files := files_in(snapshot_folder(path), SNAPSHOT_NAME):
+            taken = stamp(snapshot_time(files[-1]))
+    with suppress(OSError, sqlite3.Error, MemstoreError), closing(peek(path)) as store:
+        synced = store.db.value("SELECT max(synced) FROM sync_files")
+    return {"assistants": hosts, "last_snapshot": taken, "last_sync": synced}
+
+
+def age(moment: str | None) -> str:
+    if not moment:
+        return "never"
+    days = (clock().date() - datetime.fromisoformat(moment[:10]).date()).days
+    return f"{moment[:10]}, {counted(days, 'day')} ago" if days > 0 else "today"
+
+
+def surroundings_report(found: Record) -> Iterator[str]:
+    for host in found["assistants"]:
+        state = "not connected"
+        if host["connected"]:
+            runs = "runs" if host["runs"] else "does not run"
+            state = f"connected; its command {runs}; last sent anything: {age(host['last_sent'])}"
+        problem = f" ({one_line(host['problem'])})" if host["problem"] else ""
+        yield hanging(f"{host['host']:16}", state + problem)
+    yield f"{'last snapshot':16}{age(found['last_snapshot'])}"
+    yield f"{'last sync':16}{age(found['last_sync'])}"
+
+
+@command("check")
+def run_check(call: Call) -> int:
+    """Verify the store, and report on assistants, snapshots and syncs.
+
+    memstore check
+    """
+    try:
+        warn_if_never_used(call)
+        with closing(copy_to_memory(call.path)) as copy:
+            problems = entry_problems(copy.db)
+            stale = not problems and not index_is_sound(copy)
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise
+        problems, stale = [f"the file is damaged: {error}"], False
+    problems = [f"{found}; put a backup back with `memstore restore FILE`" for found in problems]
+    if stale:
+        with call.transaction() as store:
+            store.reindex()
+        problems = ["the search index was stale, and has been rebuilt"]
+    for problem in problems:
+        call.console.report(problem)
+    problems = list(map(call.console.with_store_named, problems))
+    result: Record = {"ok": not problems, "problems": problems, "index_rebuilt": stale}
+    result |= surroundings(call.path)
+    lines = [] if problems else ["The file, the log and the index are sound."]
+    call.console.confirm(result, [*lines, *surroundings_report(result)])
+    return 1 if problems else 0
 
 
 # == Main ==========================================================================================
@@ -9216,6 +9566,13 @@ def explain(error: Exception, path: str) -> str:
     return f"unexpected {error!r}; run `memstore check`, and report this if the store is sound"
 
 
+def is_closed_pipe(error: Exception) -> bool:
+    """Windows reports it as an invalid argument, with no file's name."""
+    if os.name == "nt" and isinstance(error, OSError) and error.errno == 22:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)
+
+
 def fail(call: Call, error: Exception, arguments: list[str]) -> int:
     saved = ""
     if call.saved and not isinstance(error, UnfinishedError):
@@ -9256,12 +9613,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             status = dispatch(call, arguments)
             print(end="", flush=True)
-        except BrokenPipeError:
-            silence(sys.stdout)
-            status = 0
         except KeyboardInterrupt:
             status = 130
         except Exception as error:
+            if is_closed_pipe(error):
+                silence(sys.stdout)
+                return 0
             status = fail(call, error, arguments)
     return status
 

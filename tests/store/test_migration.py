@@ -1,20 +1,19 @@
 """Stores of 1.0, of 1.1 and of each released format open whole; other files are left alone."""
 
-import contextlib
 import json
 import shutil
-import sqlite3
 import zlib
 
 import memstore
 from tests.store.test_search import SEARCHES
+from tests.support.formats import FORMATS, write_store
 from tests.support.machines import (
     QuickStoreTest,
     contents,
     put_back,
     states_during,
 )
-from tests.support.store import ROOT, dying_program, hook_event, sql
+from tests.support.store import dying_program, hook_event, sql
 
 VERSION_1_0 = """
 CREATE TABLE facts (id INTEGER PRIMARY KEY, text, quote, source_id, origin, status, sensitive,
@@ -42,7 +41,6 @@ DELETE FROM entries WHERE id = 8;
 """
 
 
-FORMATS = ROOT / "tests" / "formats"
 FORMAT_1 = (FORMATS / "1.sql").read_text(encoding="utf-8")
 # The entry that the store of format 1 has forgotten, as a copy from before that holds it.
 BEFORE_THE_FORGET = """
@@ -53,13 +51,6 @@ INSERT INTO entries (id, text, quote, source_id, origin, kind, importance, statu
 VALUES (6, 'Operator owns a canary', 'tweet', 'aviary', 'inferred', 'fact', 2, 'approved', 0,
     '2026-03-02T09:30:00Z', '2026-03-03T09:30:00Z', x'{}');
 """.format(memstore.fingerprint("Operator owns a canary").hex())
-
-
-def write_store(path, script):
-    path.parent.mkdir(exist_ok=True)
-    with contextlib.closing(sqlite3.connect(path)) as db:
-        db.executescript(script)
-    return path
 
 
 class Migration(QuickStoreTest):

@@ -28,6 +28,7 @@ def promised(call):
         return {**call, "text": call["text"].split()[:3]}
     if '"initialize"' in call["stdin"]:
         call["json"]["result"]["serverInfo"]["version"] = "VERSION"
+        call["json"]["result"].pop("instructions", "")
     if call["line"] == "review -i":
         return {**call, "text": re.sub(KEY_LEGEND, "KEYS", call["text"])}
     if call["line"].endswith("check") and "json" in call:

@@ -6,6 +6,7 @@ python3 -m tests.support.released_calls PATH/memstore.py > tests/formats/calls-V
 import importlib.util
 import json
 import os
+import re
 import shlex
 import sys
 import tempfile
@@ -42,6 +43,11 @@ INPUTS = {
     "initialize": json.dumps({"jsonrpc": "2.0", **INITIALIZE}) + "\n",
     "unknown": json.dumps({"jsonrpc": "2.0", "id": 1, "method": "none"}) + "\n",
     "recall": tool_call("recall", query="tea asthma", limit=3),
+    "session": json.dumps({"hook_event_name": "SessionStart", "session_id": "one"}),
+    "turn": json.dumps(
+        {"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": "tea"}
+    ),
+    "cues": json.dumps({"id": 17, "cues": ["boat", "river"], "sensitive": False}),
     "suggest": tool_call("propose", text="Hums", quote="I hum", category="profile"),
 }
 # A line is a call, an hour after the one before. "< NAME" gives it one of INPUTS on stdin.
@@ -144,6 +150,23 @@ unblock
 --json restore FOLDER/copy.db
 restore FOLDER/missing.db
 --json list
+--json edit 3 --importance 3 --cues 'length, summary'
+--json edit 2 --text 'Lives in Bonn, Germany'
+--json edit 16 --category profile
+edit 17 --importance 1
+--json add 'Has gout' --category task --until 1y
+--json edit 32 --share
+--json inject --brief --no-sensitive --limit 5
+inject --brief --record
+hook --no-sensitive --once --brief --limit 20 < session
+hook --no-sensitive --once < turn
+--json log --sent
+--json list --kind correction
+--json list --sensitive
+--json annotate - < cues
+--json tidy
+--json sync FOLDER/shared --dry-run
+--json setup frobnicator
 --json check
 --quiet check
 --json --db FOLDER/ruined.db check
@@ -162,6 +185,7 @@ def answers(program, calls):
     with tempfile.TemporaryDirectory() as name, mock.patch.object(support, "memstore", program):
         places = {"FOLDER": os.path.realpath(name), "SERVER": server.url}
         Path(name, "ruined.db").write_text("ruined" * 999)
+        Path(name, "shared").mkdir()
         try:
             return [answer(program, call, hour, places) for hour, call in enumerate(calls)]
         finally:
@@ -175,7 +199,12 @@ def answer(program, call, hour, places):
     with mock.patch.object(program, "clock", lambda: START + timedelta(hours=hour)):
         status, out, _ = support.run(*argv, stdin=call["stdin"])
     for name, place in places.items():
-        out = out.replace(place, name)
+        # As JSON and the shells of Windows write it, too.
+        for form in (json.dumps(place)[1:-1], place):
+            out = out.replace(form, name)
+    out = re.sub(r"FOLDER[\w.\\-]+", lambda path: re.sub(r"\\+", "/", path[0]), out)
+    out = re.sub(r'(?<=--db )\\?"(FOLDER[^"\\]*)\\?"', r"\1", out)
+    out = re.sub(r"memstore-\w+\.jsonl", "memstore-MACHINE.jsonl", out)
     if out.startswith(("[", "{")):
         return {**call, "status": status, "json": json.loads(out)}
     return {**call, "status": status, "text": out}

@@ -1,0 +1,88 @@
+-- A store of format 3, as version 1.4.0 wrote it. Never edit it: later versions must open it.
+PRAGMA application_id = 1835363699;
+PRAGMA user_version = 3;
+CREATE TABLE entries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        text TEXT NOT NULL, quote TEXT NOT NULL, source_id TEXT, origin TEXT NOT NULL,
+        kind TEXT NOT NULL, importance INTEGER NOT NULL, status TEXT NOT NULL,
+        superseded_by INTEGER, sensitive INTEGER NOT NULL, created TEXT NOT NULL, decided TEXT,
+        category TEXT, scope TEXT, said_at TEXT, valid_from TEXT, valid_until TEXT,
+        fingerprint BLOB NOT NULL, cues TEXT, former INTEGER, shared INTEGER NOT NULL DEFAULT 0, ended INTEGER NOT NULL DEFAULT 0, generation INTEGER NOT NULL DEFAULT 0, screened INTEGER NOT NULL DEFAULT 0, born INTEGER NOT NULL DEFAULT 0, changed INTEGER NOT NULL DEFAULT 0, importance_changed INTEGER NOT NULL DEFAULT 0, cues_changed INTEGER NOT NULL DEFAULT 0, shared_changed INTEGER NOT NULL DEFAULT 0, on_command TEXT, on_path TEXT, first_scope TEXT, replaces INTEGER, uid TEXT NOT NULL DEFAULT '', change_times TEXT NOT NULL DEFAULT '', version INTEGER NOT NULL DEFAULT 0, is_old INTEGER NOT NULL DEFAULT 0, follows INTEGER NOT NULL DEFAULT 0);
+CREATE TABLE log (
+        seq INTEGER PRIMARY KEY, time TEXT NOT NULL, action TEXT NOT NULL, id INTEGER,
+        status TEXT, importance INTEGER, decided TEXT, superseded_by INTEGER,
+        valid_from TEXT, valid_until TEXT);
+CREATE TABLE blocks (
+        key BLOB PRIMARY KEY, salt BLOB NOT NULL, id INTEGER NOT NULL, time TEXT NOT NULL,
+        text BLOB, quote BLOB, source BLOB, lifted INTEGER NOT NULL, tick INTEGER NOT NULL DEFAULT 0, changed INTEGER NOT NULL DEFAULT 0, spared BLOB NOT NULL DEFAULT x'', uid TEXT, words BLOB, seen INTEGER, version INTEGER NOT NULL DEFAULT 0, until INTEGER NOT NULL DEFAULT 0, follows INTEGER NOT NULL DEFAULT 0, whole INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
+CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
+CREATE TABLE vectors (id INTEGER PRIMARY KEY, signs BLOB NOT NULL, vector BLOB NOT NULL);
+CREATE TABLE folders (
+        path TEXT PRIMARY KEY, owner TEXT NOT NULL, newest TEXT NOT NULL, owed INTEGER NOT NULL);
+CREATE TABLE sync_files (
+        path TEXT PRIMARY KEY, owner TEXT NOT NULL, owed INTEGER NOT NULL DEFAULT 0,
+        synced TEXT);
+CREATE INDEX entries_by_fingerprint ON entries (fingerprint);
+CREATE INDEX entries_by_source ON entries (source_id);
+CREATE INDEX entries_by_priority ON entries (status, kind, importance);
+CREATE INDEX entries_by_successor ON entries (superseded_by) WHERE superseded_by IS NOT NULL;
+CREATE INDEX log_by_entry ON log (id);
+CREATE INDEX vectors_by_signs ON vectors (signs);
+CREATE INDEX entries_by_category ON entries (category, status, kind, importance)
+        WHERE category IS NOT NULL;
+CREATE INDEX entries_by_uid ON entries (uid);
+CREATE INDEX entries_by_scope ON entries (scope, status, kind, importance)
+        WHERE scope IS NOT NULL;
+CREATE INDEX entries_waiting ON entries (created) WHERE status = 'proposed';
+CREATE INDEX entries_tied ON entries (importance) WHERE coalesce(on_command, on_path) NOTNULL;
+CREATE INDEX entries_withheld ON entries (status, scope) WHERE sensitive AND NOT shared;
+CREATE VIRTUAL TABLE search USING fts5(
+    terms, detail = none, tokenize = "ascii tokenchars '.''+#:@-'");
+CREATE VIRTUAL TABLE vocabulary USING fts5vocab(search, row);
+INSERT INTO entries VALUES (1, 'Operator runs Debian 12', 'Operator runs Debian 12', NULL, 'stated', 'fact', 2, 'superseded', 2, 0, '2026-03-01T10:30:00Z', '2026-03-01T10:30:00Z', 'profile', NULL, NULL, NULL, '2026-03-01T10:30:00Z', X'C7A34E5D83CF2FDD2CBD8F528CE0EEED', 'apt
+kernel', NULL, 0, 0, 0, 1, 1772361000000000, 0, 0, 0, 0, NULL, NULL, NULL, NULL, '064bf3f3d19a00d4e4c2151a0d', 'approved:1772361000000000', 1772361000000000, 1, 0);
+INSERT INTO entries VALUES (2, 'Operator runs Debian 13', 'Operator runs Debian 12', NULL, 'stated', 'fact', 2, 'approved', NULL, 0, '2026-03-01T10:30:00Z', '2026-03-01T10:30:00Z', 'profile', NULL, NULL, NULL, NULL, X'CF04F4A3723CD642EACCBAD9619922B5', 'apt
+kernel', 1, 0, 0, 0, 1, 1772364600000000, 0, 0, 0, 0, NULL, NULL, NULL, NULL, '064bf3f3d19a00d4e4c2151a0d', 'approved:1772361000000000 shared:1772364600000000 status:1772361000000000 text:1772364600000000', 1772364600000000, 0, 0);
+INSERT INTO entries VALUES (3, 'Lint first', 'Lint first', NULL, 'stated', 'correction', 2, 'approved', NULL, 0, '2026-03-01T12:30:00Z', '2026-03-01T12:30:00Z', NULL, 'shop', NULL, NULL, NULL, X'ECA92BF64A48F4003C6C5193445E4326', NULL, NULL, 0, 0, 0, 1, 1772368200000000, 0, 0, 0, 0, 'git commit', 'src/**/*.py', NULL, NULL, '064bf5a0f8e200ed2393cd36a0', 'approved:1772368200000000 status:1772368200000000', 1772368200000000, 0, 0);
+INSERT INTO entries VALUES (4, 'Operator has a nut allergy', 'Operator has a nut allergy', NULL, 'stated', 'fact', 2, 'approved', NULL, 1, '2026-03-01T13:30:00Z', '2026-03-01T13:30:00Z', NULL, NULL, NULL, NULL, NULL, X'3292763353D43A3F90D2410EBD9479DB', NULL, NULL, 1, 0, 0, 0, 1772371800000000, 0, 0, 0, 0, NULL, NULL, NULL, NULL, '064bf6778c86003e14172115fb', 'approved:1772371800000000 shared:1772371800000001 status:1772371800000000', 1772371800000000, 0, 0);
+INSERT INTO entries VALUES (5, 'Stopped at the parser', 'Stopped at the parser', NULL, 'stated', 'fact', 2, 'superseded', 6, 0, '2026-03-01T14:30:00Z', '2026-03-01T14:30:00Z', 'handoff', 'shop', NULL, NULL, '2026-03-01T15:30:00Z', X'93AADE700C0E87712B1C33BDCD05211F', NULL, NULL, 0, 0, 0, 1, 1772375400000000, 0, 0, 0, 0, NULL, NULL, NULL, NULL, '064bf74e202a00a4c2c51d1403', 'approved:1772375400000000 replaced:1772379000000001 status:1772379000000001 valid_until:1772379000000001', 1772375400000000, 0, 0);
+INSERT INTO entries VALUES (6, 'Stopped at the cache', 'Stopped at the cache', NULL, 'stated', 'fact', 2, 'approved', NULL, 0, '2026-03-01T15:30:00Z', '2026-03-01T15:30:00Z', 'handoff', 'shop', NULL, NULL, NULL, X'0573361C0B4FC738ACFCBB294E97B12F', NULL, 5, 0, 0, 0, 1, 1772379000000000, 0, 0, 0, 0, NULL, NULL, NULL, NULL, '064bf824b3ce00e39c9c302ec4', 'approved:1772379000000000 status:1772379000000000', 1772379000000000, 0, 0);
+INSERT INTO entries VALUES (7, 'Operator rows on Sundays', 'I said Operator rows on Sundys', 'chat-1', 'inferred', 'fact', 2, 'proposed', NULL, 0, '2026-03-01T16:30:00Z', NULL, NULL, NULL, '2026-02-01T00:00:00Z', NULL, NULL, X'D970589C9C3098958FC34BE180096DBB', NULL, 11, 0, 0, 0, 1, 1772386200000000, 0, 0, 0, 0, NULL, NULL, NULL, NULL, '064bf8fb477200494ecd211673', 'shared:1772386200000000', 1772386200000000, 0, 0);
+INSERT INTO entries VALUES (8, 'Operator drinks 绿茶', 'I said Operator drinks 绿茶', 'chat-1', 'inferred', 'fact', 2, 'approved', NULL, 0, '2026-03-01T16:30:00Z', '2026-03-01T19:30:00Z', NULL, 'café', '2026-02-01T00:00:00Z', NULL, '2026-03-02T01:30:00Z', X'A64467DD5670B48653C325A68DF6BD13', NULL, NULL, 0, 1, 0, 1, 1772382600000001, 0, 0, 0, 0, NULL, NULL, '-', NULL, '064bf8fb477201dc2573d404e8', 'approved:1772393400000000 scope:1772389800000000 status:1772393400000000 valid_until:1772415000000000', 1772382600000001, 0, 0);
+INSERT INTO entries VALUES (9, 'Operator likes opera', 'I said Operator likes opera', 'chat-1', 'inferred', 'fact', 2, 'rejected', NULL, 0, '2026-03-01T16:30:00Z', '2026-03-01T20:30:00Z', NULL, NULL, '2026-02-01T00:00:00Z', NULL, NULL, X'D9678AD1A411183C0554240C8915024E', NULL, NULL, 0, 0, 0, 1, 1772382600000002, 0, 0, 0, 0, NULL, NULL, NULL, NULL, '064bf8fb477202b85a1c902e1e', 'status:1772397000000000', 1772382600000002, 0, 0);
+INSERT INTO entries VALUES (11, 'Operator rows on Sundys', 'I said Operator rows on Sundys', 'chat-1', 'inferred', 'fact', 2, 'rejected', NULL, 0, '2026-03-01T16:30:00Z', '2026-03-01T17:30:00Z', NULL, NULL, '2026-02-01T00:00:00Z', NULL, NULL, X'A002AE6A0826DD46E6F216529EC9E8CC', NULL, NULL, 0, 0, 0, 1, 1772382600000000, 0, 0, 0, 0, NULL, NULL, NULL, NULL, '064bf8fb477200494ecd211673', '', 1772382600000000, 1, 0);
+INSERT INTO entries VALUES (13, 'Operator runs Fedora', 'I switched', 'mcp', 'inferred', 'fact', 2, 'proposed', NULL, 0, '2026-03-02T02:30:00Z', NULL, NULL, NULL, '2026-03-02T02:30:00Z', NULL, NULL, X'3909B38ACA93AA9A5BCA903553A70116', NULL, NULL, 0, 0, 0, 1, 1772418600000000, 0, 0, 0, 0, NULL, NULL, NULL, 2, '064c015d0bda00e3ed4947b37a', '', 1772418600000000, 0, 0);
+INSERT INTO log VALUES (1, '2026-03-01T10:30:00Z', 'add', 1, 'approved', 2, '2026-03-01T10:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (2, '2026-03-01T11:30:00Z', 'edit', 2, 'approved', 2, '2026-03-01T10:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (3, '2026-03-01T11:30:00Z', 'edit', 1, 'superseded', 2, '2026-03-01T10:30:00Z', 2, NULL, '2026-03-01T10:30:00Z');
+INSERT INTO log VALUES (4, '2026-03-01T12:30:00Z', 'add', 3, 'approved', 2, '2026-03-01T12:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (5, '2026-03-01T13:30:00Z', 'add', 4, 'approved', 2, '2026-03-01T13:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (6, '2026-03-01T13:30:00Z', 'edit', 4, 'approved', 2, '2026-03-01T13:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (7, '2026-03-01T14:30:00Z', 'add', 5, 'approved', 2, '2026-03-01T14:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (8, '2026-03-01T15:30:00Z', 'add', 6, 'approved', 2, '2026-03-01T15:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (9, '2026-03-01T15:30:00Z', 'supersede', 5, 'superseded', 2, '2026-03-01T14:30:00Z', 6, NULL, '2026-03-01T15:30:00Z');
+INSERT INTO log VALUES (10, '2026-03-01T15:30:00Z', 'approve', 6, 'approved', 2, '2026-03-01T15:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (11, '2026-03-01T16:30:00Z', 'propose', 11, 'proposed', 2, NULL, NULL, NULL, NULL);
+INSERT INTO log VALUES (12, '2026-03-01T16:30:00Z', 'propose', 8, 'proposed', 2, NULL, NULL, NULL, NULL);
+INSERT INTO log VALUES (13, '2026-03-01T16:30:00Z', 'propose', 9, 'proposed', 2, NULL, NULL, NULL, NULL);
+INSERT INTO log VALUES (14, '2026-03-01T16:30:00Z', 'propose', 10, 'proposed', 2, NULL, NULL, NULL, NULL);
+INSERT INTO log VALUES (15, '2026-03-01T17:30:00Z', 'edit', 11, 'rejected', 2, '2026-03-01T17:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (16, '2026-03-01T17:30:00Z', 'edit', 7, 'proposed', 2, NULL, NULL, NULL, NULL);
+INSERT INTO log VALUES (17, '2026-03-01T18:30:00Z', 'edit', 8, 'proposed', 2, NULL, NULL, NULL, NULL);
+INSERT INTO log VALUES (18, '2026-03-01T19:30:00Z', 'approve', 8, 'approved', 2, '2026-03-01T19:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (19, '2026-03-01T20:30:00Z', 'reject', 9, 'rejected', 2, '2026-03-01T20:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (20, '2026-03-01T21:30:00Z', 'forget', 10, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO log VALUES (21, '2026-03-01T22:30:00Z', 'add', 12, 'approved', 2, '2026-03-01T22:30:00Z', NULL, NULL, NULL);
+INSERT INTO log VALUES (22, '2026-03-01T23:30:00Z', 'forget', 12, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO log VALUES (23, '2026-03-02T01:30:00Z', 'expire', 8, 'approved', 2, '2026-03-01T19:30:00Z', NULL, NULL, '2026-03-02T01:30:00Z');
+INSERT INTO log VALUES (24, '2026-03-02T02:30:00Z', 'propose', 13, 'proposed', 2, NULL, NULL, NULL, NULL);
+INSERT INTO blocks VALUES (X'1151CD1EB6ED85228A6C9BB851E116F5', X'81E272E1D9B16F7C3609649EC6E151DD', 0, '2026-03-01T21:30:00Z', X'0E3E3031CBD1D9A3A39DEB6B6E972BCB', X'4A363064117E44C966B40CB826DF6396', NULL, 0, 1772400600000000, 0, X'', '064bf8fb4772032a012597eefa', X'F8D15F868705EA48D9AA873A93133172', 0, 1772382600000003, 1772400600000001, 0, 1);
+INSERT INTO blocks VALUES (X'4F590C49F4C675C176D1EC04CD54D922', X'81E272E1D9B16F7C3609649EC6E151DD', 0, '2026-03-01T23:30:00Z', X'3DBA687BE0671438CB8B1215416AF6F6', X'0E73DAACC1868406C4A6296D0CB7FB5F', NULL, 0, 1772407800000000, 0, X'', '064bfe02bd4a003a1f279b301a', X'FDFCD42DDE7BE592AD9173845C88E20A', NULL, 1772404200000000, 1772407800000001, 0, 1);
+INSERT INTO blocks VALUES (X'565064682D70CE2ADD311FC701B75235', X'81E272E1D9B16F7C3609649EC6E151DD', 0, '2026-03-02T00:30:00Z', NULL, NULL, X'565064682D70CE2ADD311FC701B75235', 0, 1772411400000000, 1772411400000000, X'', NULL, NULL, NULL, 0, 0, 0, 0);
+INSERT INTO settings VALUES ('secret', X'018283DB6BADCE054F66BD0C6FEAD4A1BFDAA7B85594B6970EC7F5AF772DED02');
+UPDATE sqlite_sequence SET seq = 13;
+INSERT INTO search (rowid, terms) VALUES (562949953421314, 'operator run runs debian 13 @operator #packages #systems :2026 :2026-03 :2026-03-01 :-03 | 12 | +apt +kernel');
+INSERT INTO search (rowid, terms) VALUES (562949953421315, 'lint first @lint #linting :2026 :2026-03 :2026-03-01 :-03 | ');
+INSERT INTO search (rowid, terms) VALUES (562949953421316, 'operator has a nut allergi allergy @operator #food #food+ :2026 :2026-03 :2026-03-01 :-03 | ');
+INSERT INTO search (rowid, terms) VALUES (562949953421318, 'stop stopped at the cach cache @stop :2026 :2026-03 :2026-03-01 :-03 | ');
+INSERT INTO search (rowid, terms) VALUES (562949953421320, 'operator drink drinks 绿 茶 绿茶 @operator #drinks :2026 :2026-02 :2026-02-01 :-02 | i say said');
