@@ -109,8 +109,8 @@ class InsideARepository(StoreTest):
         self.addCleanup(store.close)
         return memstore.View(store, scopes=["shop"], kind="fact")
 
-    def strong(self, request, already_sent=()):
-        matches = memstore.strong_matches(self.view(), request, set(already_sent))
+    def strong(self, request):
+        matches = memstore.strong_matches(self.view(), request)
         return [match.entry.text for match in matches]
 
     def private(self):
@@ -134,12 +134,8 @@ class InsideARepository(StoreTest):
         for prompt in ("continue", "go ahead", "why is the parser so slow on this large input"):
             self.assertEqual(self.strong(prompt), [], prompt)
 
-    def test_it_gets_at_most_three_and_a_repeat_brings_no_more(self):
-        prompt = "ticket 10, 11, 12, 13 and 14 changed the parser"
-        sent = self.strong(prompt)
-        self.assertEqual(len(sent), 3)
-        ids = [entry["id"] for entry in self.json("list") if entry["text"] in sent]
-        self.assertEqual(self.strong(prompt, ids), [])
+    def test_it_gets_at_most_three(self):
+        self.assertEqual(len(self.strong("ticket 10, 11, 12, 13 and 14 changed the parser")), 3)
 
     def test_private_life_comes_only_when_the_prompt_is_about_it(self):
         self.assertEqual(self.strong("what should I cook for dinner?"), [LIFE[2]])
