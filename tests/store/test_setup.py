@@ -716,7 +716,7 @@ class WrittenCommands(CopiedProgramTest):
         (self.project / ".git").mkdir(parents=True)
         self.add("Never use emoji", "--kind", "correction")
         self.add("Operator grows tomatoes", "--scope", "garden")
-        self.add("Operator sells tomatoes", "--scope", "shop")
+        self.add("Operator sells tomatoes", "--scope", "shop", "--importance", 3)
         self.load(proposal("Operator is allergic to tomatoes", sensitive=True))
 
     def start(self, command, stdin, folder):
@@ -816,7 +816,7 @@ class WrittenCommands(CopiedProgramTest):
         self.assertIn("emoji", reply)
 
     def test_scopes_reach_the_hook_and_the_server_of_that_host_alone(self):
-        self.add("Operator dries tomatoes", "--scope", "Zoë's home")
+        self.add("Operator dries tomatoes", "--scope", "Zoë's home", "--importance", 3)
         self.ok("setup", "gemini", "--scope", "shop", "--scope", "Zoë's home")
         self.ok("setup", "claude-code")
         for host, expected in ("gemini", {"sells", "dries"}), ("claude-code", set()):
