@@ -341,9 +341,10 @@ mobile: ios android swiftui flutter kotlin xcode mobile
 """
 # The topics above that are about software, and more of its words. Many of these also have an
 # everyday sense, which a request full of them does not mean.
-SOFTWARE_TOPICS = """containers testing databases editors shells packages git pipelines frontend
-    backend hosting networks code linting data backups ai monitoring systems security tickets
-    mobile"""
+SOFTWARE_TOPICS = frozenset(
+    """containers testing databases editors shells packages git pipelines frontend backend hosting
+    networks code linting data backups ai monitoring systems security tickets mobile""".split()
+)
 SOFTWARE_WORDS = """add app argument array attribute batch binary bool boolean broken buffer build
     bump bundle byte cache call callback cell channel check child class clean client clone column
     command comment config connection console constant constructor context cookie copy count crash
@@ -360,6 +361,18 @@ SOFTWARE_WORDS = """add app argument array attribute batch binary bool boolean b
     tag task template thread throw timeout timestamp token trace tree trigger type undefined update
     upload url user validate validation value version view warning watch window worker wrap wrapper
     yaml zombie"""
+# Other signs that a fact is about work or about life. One that names a relative is private.
+WORK_TOPICS = frozenset(
+    "prose mail research notes languages units work calendar devices talks electronics".split()
+)
+WORK_WORDS = """answer apology approach ask assistant called caveat claude composition confirm
+    detail diagram engineer example explain explanation flattery idiomatic licence license name
+    plan prefer question readable review short simple software source codebase project step style
+    team terse told tool tradeoff use want write"""
+LIFE_WORDS = """collect enjoy evening favorite favourite friday hobby monday morning night play
+    saturday save sunday thursday tuesday wednesday weekend"""
+RELATIVES = """wife husband spouse partner girlfriend boyfriend fiance fiancee son daughter kid baby
+    mother father mum mom dad sister brother grandmother grandfather niece nephew friend"""
 # What a person has one of at a time, in words that its old and its new value may each be told in.
 CHANGEABLE = """
 home: live move relocate based settle emigrate resident apartment flat house hometown
@@ -552,7 +565,7 @@ harmless: alcoholic beverage, alcoholic drink, brew doctor, bsd jail, chicken br
     office politics, on steroids, password manager, prayer plant, range anxiety, religious about,
     space savings, special treatment, surface treatment, surrogate key, surrogate pair, tech debt,
     technical debt, tennis court, the bible for, the symptom, the treatment of, time investment,
-    trans fat, true crime, trump card, window treatment
+    trans fat, true crime, trump card, trumps, window treatment
 """
 # Patterns for whole words, without case or accents: families of drugs and conditions, and the core
 # words of German, French, Spanish, Portuguese and Russian, with their endings and compounds.
@@ -584,9 +597,26 @@ money: 工资, 工資, 薪水, 年薪, 月薪, 收入, 债务, 債務, 欠债, �
 credentials: mot de passe, mots de passe, code secret, clave de acceso, mi clave, palavra passe,
     пин код, 密码, 密碼, 口令, 密钥, パスワード, 暗証番号, 秘密鍵
 """
-# Entries note the version of these lists and of the Screening section that passed them, and are
-# not screened by it again. Raise it with any change to either.
-SCREEN_VERSION = 1
+# Listed words that any rule may use in another sense, as in "fix the cause, not the symptom".
+FIGURES_OF_SPEECH = """diagnose dispute faith guilty hallucination legal regime savings symptom
+    trump witness"""
+# Words of health that name no condition or drug, and so may stand in a rule about software.
+HEALTH_IN_GENERAL = """checkup chronic clinic diagnosis doctor dose headache healthcare hospital
+    infection medical prescribe record stutter surgery surrogate transplant treatment"""
+# Beside the topics of software, these show that a text is about it.
+TECHNICAL_WORDS = """app array column comment config customer decimal edit enum env
+    environment error hash field file fix hardcode header input integer output parse print service
+    store string url user validate"""
+RULE_OPENINGS = """add always avoid check diagnose do don ensure explain find fix flag follow handle
+    keep make mask never only prefer report resolve round run treat use validate verify write"""
+# A text tells of a person if it holds one of the first, or starts with one of the second.
+PERSONAL_WORDS = """i me my mine myself operator he him his she her wife husband partner son
+    daughter mother father mum mom dad sister brother friend colleague boss kid kids family was were
+    had been got mention discuss remind bring talk topic subject"""
+PERSONAL_OPENINGS = "user is has takes gets goes sees needs pays owes earns"
+# Entries note the version of these lists, Secrets and Screening that passed them, and are not
+# screened by it again. Raise it with any change to those, or to the words of software.
+SCREEN_VERSION = 2
 
 # -- Instructions ----------------------------------------------------------------------------------
 
@@ -1054,19 +1084,146 @@ def as_prefix(word: str) -> str:
     return word + "." if word[-1].isdigit() else word
 
 
+# -- Subjects --------------------------------------------------------------------------------------
+
+
+@cache
+def topics_by_term() -> dict[str, list[str]]:
+    """A word listed with an ending counts only with it: "boxing" is a sport, and a box is not."""
+    topics = defaultdict(list)
+    for name, body in word_lists(TOPICS):
+        for word in body.split():
+            topics[respelled(word)].append(name)
+    return dict(topics)
+
+
+def has_software_topic(term: str) -> bool:
+    return not SOFTWARE_TOPICS.isdisjoint(topics_by_term().get(term, ()))
+
+
+def is_software_word(term: str) -> bool:
+    return term in stems_of(SOFTWARE_WORDS) or has_software_topic(term)
+
+
+def is_about_software(terms: Iterable[str], share: float = 0.4) -> bool:
+    telling = [term for term in terms if not is_vague(term)]
+    return sum(map(is_software_word, telling)) >= max(2, share * len(telling))
+
+
+# -- Secrets ---------------------------------------------------------------------------------------
+
+# A secret is a value that opens something, or a number that identifies a person. It is known either
+# by the name beside it, as in "the wifi password is swordfish", or by its shape. Talk about
+# secrets, such as "never commit passwords", gives no value and is no secret. Both programs hold
+# this same definition, down to `holds_secret`, and tests/both/test_secrets.py keeps them alike.
+PASSWORD_NAME = r"pass(?:word|wd|phrase|code)"
+SECRET_NAME = (
+    rf"(?:{PASSWORD_NAME}s?|pw|(?-i:PIN)|pin.?(?:code|number)|cvv|cvc|credentials?"
+    r"|(?:seed|recovery) (?:phrase|codes?|words)|wallet seed|maiden name|security answer"
+    r"|(?:door|alarm|security|backup|gate|lock|keypad|2fa) codes?|(?:safe|lock) combination"
+    r"|(?:api|access|secret|private|licen[cs]e|product|ssh|aws|encryption|master|wifi|spare).?key"
+    r"|(?:api|access|auth|bearer|my(?: [a-z]+)?) token|client secret|my(?: [a-z]+)? pin"
+    r"|[a-z]{0,20}(?:passwort|kennwort|geheimzahl|zugangsdaten|zugangscode)|mots? de passe"
+    r"|code secret|contrase[ñn]a|mi clave|clave de acceso|senha|palavra.passe|парол[ьяи]|пин.?код)"
+)
+# These name a secret only when a number follows: "bank pin is 4821", but not "pin the version".
+PRIVATE_NUMBER_NAME = (
+    r"(?:pin|combination|keypad|unlocks with|ssn|iban|sort code|tax id|steuer.id|national insurance"
+    r"|(?:social security|insurance|passport|licen[cs]e|card|account|routing|nhs|ni|nie|id) number"
+    r"|aadhaar|bsn|codice fiscale|cpf|dni|nif|nric|pan card|personnummer|pesel|tfn)"
+)
+# What follows a name and is no value: how the secret is handled, or a placeholder in code.
+NO_VALUE = (
+    r"(?!(?:(?:not|never|always|only) )?(?:hashed|stored|kept|required|loaded|managed|read|logged"
+    r"|committed|encrypted|rotated|missing|optional|passed|provided|set (?:in|by|via)|use|commit"
+    r"|hardcoded?|str|string|in (?:the )?(?:env\w*|\.env|vault|keychain))\b(?![-\d])"
+    r"|['\"`]?(?:\$[{(]|(?-i:\$[A-Z_]+\b)|<[\w -]{1,40}>|\{\{|os\.|process\.env|your[-_ ]))"
+)
+# What follows "the password" in a sentence that is only about it.
+AFTER_PASSWORD = (
+    r"(?:a|an|and|or|but|as|at|by|for|from|in|into|of|on|to|via|with|without|if|when|that|which|is"
+    r"|are|was|has|must|should|can|will|may|does|you|i|we|it|the|before|after|every|again|here|out"
+    r"|anywhere|itself|manager|reset|field|input|form|prompt|hash|policy|rules?|check|change|file"
+    r"|store|length|strength|column|page|screen|flow|box|login|auth|expires|\w+(?:ing|tion|ly|ed))"
+)
+OF_WHAT = r"(?: (?:for|to|on|at|of) [^\n]{1,40}?)?"
+NAMED_SECRETS = (
+    rf"{SECRET_NAME}{OF_WHAT}"
+    rf"(?:(?:['\"]? ?[:=] ?(?! )|['’]s | (?:is|was|are|ist|lautet|est|es|é)\b ?(?! )){NO_VALUE}"
+    rf"| {NO_VALUE}['\"`]| [^\s\d]{{0,30}}\d| [-–—] \S+$)",
+    rf"\b(?:my|our|set|reset|changed?|updated?) (?:[\w-]+ ){{0,3}}{SECRET_NAME} to {NO_VALUE}",
+    rf"\b(?:(?:the|my|our|his|her|their) (?:[\w'-]+ ){{0,2}}|(?:wi-?fi|admin|root|bank) )"
+    rf"{PASSWORD_NAME} (?!{AFTER_PASSWORD}\b)\w",
+    rf"\b(?:as|is) (?:my|our|the|their|a) (?:[\w-]+ )?{SECRET_NAME}\b"
+    r"(?! (?:manager|reset|field|hash))",
+    rf"\b{PRIVATE_NUMBER_NAME}{OF_WHAT}(?: is| was|:| ?=)? ?[a-z]{{0,6}} ?\d(?:[ -]?\d){{3}}",
+    r"user(?:name)?[:=] ?\S{1,60} pass[:=]|security question with |\d{4} on [\w ]{1,30}keypad",
+    r"\b(?:token|secret|key|pass|pwd)(?: for [^\n]{1,40}?)?(?:['\"]? ?[:=] ?| is | was | )"
+    r"(?=\S{0,30}\d)\S{6}",
+)
+SECRET_SHAPES = (
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY|\b\d{3}-\d\d-\d{4}\b",
+    r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[spr]k_(?:live|test)_)[\w-]{8}",
+    r"\b(?:[spr]k[-_]|hf_|npm_)(?-i:(?=[\w-]{0,60}[A-Z\d])[\w-]{8}|[a-z]{16})",
+    r"\b(?-i:AKIA|ASIA|AIza|eyJ)[\w-]{12}|\bbearer [\w.-]{16}",
+    r"(?<![\d-])[2-6]\d{3}(?:[ .-]\d{4}){3}(?!\d)",
+    r"(?<![a-z\d])(?=[a-z]{0,23}\d)(?=\d{0,23}[a-z])(?-i:[a-z\d]{24}|[A-Z\d]{24})",
+)
+# Trying these only where a word starts is several times faster.
+SECRET = "(?i)(?<![a-z])(?:" + "|".join(NAMED_SECRETS + SECRET_SHAPES) + ")"
+SECRET_INSIDE_A_WORD = (
+    rf"(?i)(?:token|secret|pwd|_key|_pass|password)['\"]? ?[:=] ?{NO_VALUE}[^\s=]"
+    r"|://[^\s/:@]{1,99}:[^\s/@]{1,99}@"
+    r"|(?:密码|密碼|口令|密钥|パスワード|暗証番号|秘密鍵) ?[是为為は:：=a-z\d]"
+)
+CARD_NUMBER = r"(?<![\w.-])[2-6](?:[ .-]?\d){12,18}(?![\w-])"
+# With and without the slash that both base64 and paths have.
+LONG_TOKENS = (r"[A-Za-z0-9_+=-]{20,}", r"[A-Za-z0-9+/=]{20,}")
+
+
+def is_card_number(number: str) -> bool:
+    """Luhn's check, which every payment card passes."""
+    digits = [int(digit) for digit in reversed(number) if digit.isdecimal()]
+    doubled = (sum(divmod(2 * digit, 10)) for digit in digits[1::2])
+    return (sum(digits[::2]) + sum(doubled)) % 10 == 0
+
+
+def looks_random(token: str) -> bool:
+    """Names are made of words. A key lacks vowels, or keeps changing between letters and digits."""
+    if re.fullmatch("[a-z]+", token) and len(set(token)) > 8:
+        return len(re.findall("[aeiouy]", token)) < len(token) / 4
+    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", token)
+    in_words = sum(len(run) for run in runs if len(run) >= 4 and re.search("[aeiouy]", run[1:]))
+    changes = len(runs) - len(re.findall(r"[A-Za-z0-9]+", token))
+    return changes >= max(5, len(token) / 6) and in_words < len(token) / 2
+
+
+def holds_secret(text: str) -> bool:
+    if not text.isprintable():  # A colour code or an invisible character must not hide one.
+        text = re.sub(r"\x1b\[[\d;]*m", "", text)
+        text = "".join(letter for letter in text if letter.isprintable() or letter.isspace())
+    if re.search(SECRET, text) or re.search(SECRET_INSIDE_A_WORD, text):
+        return True
+    if any(map(is_card_number, re.findall(CARD_NUMBER, text))):
+        return True
+    return any(looks_random(token) for form in LONG_TOKENS for token in re.findall(form, text))
+
+
 # -- Screening -------------------------------------------------------------------------------------
 
-SECRET = (
-    r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:AKIA[0-9A-Z]{16}|AIza[\w-]{30}|eyJ[\w-]{10,200}\.eyJ"
-    r"|(?:sk|rk|gh[pousr]|github_pat|glpat|xox[abprs]|hf|npm)[-_](?=[\w-]{,60}[0-9A-Z])[\w-]{16})"
-    r"|://[^\s/:@]{1,100}:[^\s/@]{1,100}@|\b\d{3}-\d\d-\d{4}\b|\b(?:AIDS|PIN)\b"
-    r"|(?i:secret|token|api_?key|_key|_pass|pwd|password)(?:[\"']? ?[=:] ?[\"']?| is )"
-    r"(?=[\w/+-]{,40}\d)[\w/+-]{8}"
-)
+# Conditions, drugs, secrets and large sums flag any text. Other listed words flag a statement about
+# a person, such as "owes tax", and not one about work, such as "round tax in the invoice module".
+# Where it is unclear which a text is, it is flagged.
 LARGE_SUM = r"[$€£¥₹] ?\d(?:[\d,]+\d|\d?k\b)|\d\d\d ?(?:[€£]|dollars|euros|USD|EUR|GBP)"
-CARD_NUMBER = r"(?<![\w.-])[2-6](?:[ -]?\d){12,18}(?![\w-])"
-# With and without the slash that both base64 and paths have.
-LONG_TOKENS = (r"[A-Za-z0-9_+=-]{20,}", r"[A-Za-z0-9+/=]{24,}")
+# The patterns for sums and secrets take three times as long as the lists. Most texts have neither
+# of these signs, and can't match them.
+NOT_PLAIN_PROSE = r"[^ -,.A-Za-z]|\w[A-Z]|[a-z]{20}"
+PART_OF_A_SECRET_NAME = (
+    "pass|pw|pin|cv|credential|seed|recovery|maiden|security|code|combination|key|token|secret"
+    "|bearer|kennwort|geheim|zugang|contrasena|clave|senha"
+)
+# "Operator wants passwords hashed" is a rule, though it names a person.
+WISH = r"^(?:operator|i) (?:always |do(?:es)? not |do(?:es)?n t )?(?:want|prefer|expect|never)s? "
 
 
 def plain_words(text: str) -> list[str]:
@@ -1111,25 +1268,6 @@ class Phrases:
                     yield self.labels[phrase], " ".join(phrase)
 
 
-def passes_luhn(number: str) -> bool:
-    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
-
-
-def looks_random(token: str) -> bool:
-    """Names and dates are runs of letters or digits; a key changes between them all the time."""
-    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", token)
-    in_words = sum(len(run) for run in runs if len(run) >= 4 and re.search("[aeiouy]", run[1:]))
-    changes = len(runs) - len(re.findall(r"[A-Za-z0-9]+", token))
-    return changes >= max(5, len(token) / 6) and in_words < len(token) / 2
-
-
-def holds_secret(text: str) -> bool:
-    if re.search(SECRET, text) or any(map(passes_luhn, re.findall(CARD_NUMBER, text))):
-        return True
-    return any(looks_random(token) for form in LONG_TOKENS for token in re.findall(form, text))
-
-
 @cache
 def built_in_phrases() -> Phrases:
     lists = chain(word_lists(SENSITIVE_WORDS), word_lists(FOREIGN_SENSITIVE_WORDS))
@@ -1152,15 +1290,40 @@ def label_by_form(word: str) -> str | None:
     return match.lastgroup if match else None
 
 
+def is_work_sense(label: str, phrase: str, text: str) -> bool:
+    """Whether a listed phrase stands in a rule or a remark about work, and tells of nobody."""
+    head = stem(phrase.split()[-1])
+    is_figure = head in stems_of(FIGURES_OF_SPEECH)
+    if label == "health" and not (is_figure or head in stems_of(HEALTH_IN_GENERAL)):
+        return False
+    sentence, is_wish = re.subn(WISH, "", " ".join(plain_words(text)))
+    words = sentence.split()
+    if words[0] in PERSONAL_OPENINGS.split() or set(words) & set(PERSONAL_WORDS.split()):
+        return False
+    others = {stem(word) for word in words if word not in phrase.split()}
+    technical = sum(
+        has_software_topic(term) or term in stems_of(TECHNICAL_WORDS) for term in others
+    )
+    technical += 2 * bool(re.search(r"`|\w_\w", text))
+    is_order = words[0] in RULE_OPENINGS.split() or "must" in words or "should" in words
+    if label == "credentials" or is_figure:
+        return is_order or technical > 0
+    if is_order or is_wish:
+        return technical > 0
+    return technical > 1 and label != "identity and belief"
+
+
 def built_in_reasons(text: str) -> Iterator[str]:
     words = plain_words(text)
-    for label, phrase in built_in_phrases().find(words):
-        if label != "harmless":
+    found = list(built_in_phrases().find(words))
+    found += ((label, word) for word in words if (label := label_by_form(word)))
+    for label, phrase in dict.fromkeys(found):
+        if label != "harmless" and not is_work_sense(label, phrase, text):
             yield f"{label} ({phrase})"
-    for word in filter(label_by_form, words):
-        yield f"{label_by_form(word)} ({word})"
-    if not re.search(r"[\d@]|\w[A-Z]", text):
-        return  # Plain prose, which spares it the slow patterns.
+    if not (re.search(NOT_PLAIN_PROSE, text) or re.search(PART_OF_A_SECRET_NAME, text.lower())):
+        return
+    if re.search(r"\bAIDS\b", text):  # In small letters it is a common verb.
+        yield "health (AIDS)"
     if re.search(LARGE_SUM, text):
         yield "money (a sum of 100 or more)"
     if holds_secret(text):
@@ -1434,12 +1597,7 @@ def differences(before: Entry, after: Entry) -> Record:
 
 
 def may_hold_secret(entry: Entry) -> bool:
-    """A rule such as "never log passwords" names a kind of secret, and gives no value."""
-    if "credentials (" not in Screen().why(entry.text, entry.quote):
-        return False
-    gives_value = re.search(r'[\d:="`]|[^\0-\x7f]|\b(?:is|use|my|our)\b', entry.text + entry.quote)
-    is_ban = entry.kind == "correction" and re.match(r"(?i)never |do not |don't ", entry.text)
-    return not is_ban or bool(gives_value)
+    return holds_secret(entry.text) or holds_secret(entry.quote)
 
 
 def unshared_if_secret(entry: Entry) -> Entry:
@@ -1604,25 +1762,13 @@ def histories(rows: Iterable[Entry]) -> dict[str, History]:
 
 # Marks keep these terms apart from words, which never start with one. Stores keep their terms, so
 # a change here, in Words or in the topics needs a migration step that reindexes.
-TOPIC_MARK, DATE_MARK, SUBJECT_MARK, CUE_MARK, MAINLY = "#", ":", "@", "+", "+"
+TOPIC_MARK, DATE_MARK, CUE_MARK = "#", ":", "+"
 DIVIDER = " | "
 
 
-@cache
-def topics_by_term() -> dict[str, list[str]]:
-    """A word listed with an ending counts only with it: "boxing" is a sport, and a box is not."""
-    topics = defaultdict(list)
-    for name, body in word_lists(TOPICS):
-        for word in body.split():
-            topics[respelled(word)].append(TOPIC_MARK + name)
-    return dict(topics)
-
-
 def topic_terms(terms: Iterable[str]) -> list[str]:
-    """The topics that these words touch, and once more those that several of them do."""
-    topics = topics_by_term()
-    counts = Counter(topic for term in terms if term in topics for topic in topics[term])
-    return [*counts, *(topic + MAINLY for topic, count in counts.items() if count > 1)]
+    topics = chain.from_iterable(topics_by_term().get(term, ()) for term in terms)
+    return [TOPIC_MARK + name for name in dict.fromkeys(topics)]
 
 
 def date_terms(day: str) -> list[str]:
@@ -1643,8 +1789,7 @@ def index_terms(entry: Entry) -> str:
     """An entry's row in the index: terms of the statement, those only its quote has, and cues."""
     own = text_terms(entry.text)
     quoted = [term for term in text_terms(entry.quote) if term not in own]
-    subject = [SUBJECT_MARK + term for term in islice(own, 1)]
-    marked = [*subject, *topic_terms(own), *date_terms(entry.dated)]
+    marked = [*topic_terms(own), *date_terms(entry.dated)]
     quoted += [topic for topic in topic_terms(quoted) if topic not in marked]
     groups = [[*own, *marked], quoted]
     if entry.cues:
@@ -2825,7 +2970,7 @@ def note_sync_file(store: Store) -> None:
 MIGRATIONS: tuple[Sequence[str | Callable[[Store], None]], ...] = (
     FORMAT_1,
     (*FORMAT_2, date_entries, carry_over_forgetting, note_the_harmless),
-    (*FORMAT_3, identify_entries, note_sync_file, note_the_harmless),
+    (*FORMAT_3, identify_entries, note_sync_file, note_the_harmless, Store.reindex),
 )
 
 
@@ -4641,17 +4786,21 @@ class Sync:
 
 # -- Clues -----------------------------------------------------------------------------------------
 
+# Ranking has three steps. A request is turned into clues: its words, their topics, and the dates
+# that it names. Each clue is worth more the fewer entries hold it. The index then gives the entries
+# that hold the most valuable clues, and each of those scores the sum of the clues that it holds.
+# Last, scores are adjusted for length, neighbours and meaning, and weak matches are dropped.
+
 # What each signal is worth beside an exact word of the statement. tests/README.md has the figures.
 PREFIX_WEIGHT = 0.6
 VAGUE_WEIGHT = 0.3
-TOPIC_WEIGHT = 0.8
-MAINLY_WEIGHT = 0.4
+TOPIC_WEIGHT = 0.6
 CUE_WEIGHT = 0.9
 CHARACTER_WEIGHT = 0.5
 DATE_WEIGHT = 1.5
-SUBJECT_WEIGHT = 1.5
 ROOT_LETTERS = 5
 MOST_TOPICS = 15
+ABOUT_ONESELF = r"(?i)(?<!how )\b(?:do|did|does|am|have) (?:i|(?:the )?(?:operator|user))\b"
 NAMED_DAY = (
     r"\b(?:(?P<day>\d\d?)(?:st|nd|rd|th)? (?:of )?)?(?P<month>{months})\b"
     r"(?: (?P<late_day>\d\d?)(?:st|nd|rd|th)?\b)?(?:,? (?P<year>\d{{4}}))?"
@@ -4659,166 +4808,122 @@ NAMED_DAY = (
 
 
 class Clue(NamedTuple):
-    """One reason to recall an entry. It counts once, by the best of its `points` that is held."""
+    """One reason to recall an entry. It counts once, by the best of its terms that is held."""
 
-    name: str
-    points: dict[str, float]
+    kind: str  # "word", "topic" or "date"
+    subject: str  # The word's stem, or the topic's name.
+    points: dict[str, float]  # What each index term is worth.
     query: str
     postings: int
-    exact: Collection[str]
+    exact: Collection[str]  # The terms that are the thing itself, and not only like it.
     also_needs: Sequence[str] = ()
     # The words that suggested a topic. An entry that holds one has scored for it already.
     halved_by: Sequence[str] = ()
-    vague: bool = False
-    # Who and when say nothing of the wording, so neither length nor neighbours bear on them.
-    circumstantial: bool = False
-    word: str = ""
+    is_vague: bool = False
 
 
-def rarity(view: View, frequency: int) -> float:
-    """BM25's inverse document frequency, in the form that never reaches zero."""
-    return math.log(1 + (max(view.size - frequency, 0) + 0.5) / (frequency + 0.5))
+class Clues(list[Clue]):
+    """The clues of one request, weighed against the entries of one view."""
 
+    def __init__(self, view: View) -> None:
+        self.view = view
 
-def other_forms(view: View, keyword: Keyword) -> dict[str, int]:
-    """The stored words that start like it or are inflections of it, and how many hold each."""
-    forms = view.index.frequencies(keyword.prefix) if keyword.prefix else {}
-    if keyword.root:
-        sharing_root = view.index.frequencies(keyword.root)
-        forms |= {term: count for term, count in sharing_root.items() if keyword.inflects_to(term)}
-    return forms
+    def rarity(self, frequency: int) -> float:
+        """BM25's inverse document frequency, in the form that never reaches zero."""
+        return math.log(1 + (max(self.view.size - frequency, 0) + 0.5) / (frequency + 0.5))
 
+    def inflections(self, keyword: Keyword, mark: str = "") -> dict[str, int]:
+        """The stored forms of a word that is not English, and how many entries hold each."""
+        forms = self.view.index.frequencies(mark + keyword.root) if keyword.root else {}
+        return {term: n for term, n in forms.items() if keyword.inflects_to(term[len(mark) :])}
 
-def keyword_clue(view: View, keyword: Keyword, weight: float = 1.0, *, cues: bool = False) -> Clue:
-    term, *also_needs = keyword.terms
-    others = other_forms(view, keyword)
-    frequency = others.pop(term, 0) or view.index.frequency(term)
-    # Other spellings of the same word always come with its stem, so they add nothing.
-    others = {other: count for other, count in others.items() if stem(other) != term}
-    postings = frequency + sum(others.values())
-    points = dict.fromkeys(others, weight * PREFIX_WEIGHT * rarity(view, postings))
-    exact = [term, *filter(keyword.inflects_to, others)]
-    # Terms hold no quotation marks, so nothing typed can become query syntax.
-    query = " AND ".join(f'"{needed}"' for needed in keyword.terms)
-    if len(others) <= 20:  # FTS5 answers a prefix by reading all its postings, limit or not.
-        query += "".join(f' OR "{other}"' for other in others)
-    else:
-        query += f' OR "{keyword.root or keyword.prefix}"*'
-    cued = cue_frequencies(view, keyword) if cues else {}
-    for cue, count in cued.items():
-        points[cue] = weight * CUE_WEIGHT * rarity(view, frequency + count)
-        query += f' OR "{cue}"'
-        postings += count
-    points[term] = weight * rarity(view, frequency) if frequency else 0
-    exact += cued
-    vague = weight <= VAGUE_WEIGHT
-    return Clue(f"word {term}", points, query, postings, exact, also_needs, vague=vague, word=term)
+    def add_word(self, keyword: Keyword, weight: float = 1.0, *, cues: bool = False) -> None:
+        index = self.view.index
+        term, *also_needs = keyword.terms
+        others = index.frequencies(keyword.prefix) if keyword.prefix else {}
+        others |= self.inflections(keyword)
+        frequency = others.pop(term, 0) or index.frequency(term)
+        # Other spellings of the same word always come with its stem, so they add nothing.
+        others = {other: count for other, count in others.items() if stem(other) != term}
+        postings = frequency + sum(others.values())
+        points = dict.fromkeys(others, weight * PREFIX_WEIGHT * self.rarity(postings))
+        points[term] = weight * self.rarity(frequency) if frequency else 0
+        exact = [term, *filter(keyword.inflects_to, others)]
+        # Terms hold no quotation marks, so nothing typed can become query syntax.
+        query = " AND ".join(f'"{needed}"' for needed in keyword.terms)
+        if len(others) <= 20:  # FTS5 answers a prefix by reading all its postings, limit or not.
+            query += "".join(f' OR "{other}"' for other in others)
+        else:
+            query += f' OR "{keyword.root or keyword.prefix}"*'
+        cued = {CUE_MARK + term: index.frequency(CUE_MARK + term)} if cues else {}
+        if cues and keyword.endings:
+            cued |= self.inflections(keyword, CUE_MARK)
+        for cue in filter(cued.get, cued):
+            points[cue] = weight * CUE_WEIGHT * self.rarity(frequency + cued[cue])
+            query += f' OR "{cue}"'
+            postings += cued[cue]
+            exact.append(cue)
+        vague = weight <= VAGUE_WEIGHT
+        self.append(Clue("word", term, points, query, postings, exact, also_needs, is_vague=vague))
 
+    def add_terms(
+        self, kind: str, subject: str, weights: dict[str, float], halved_by: Sequence[str] = ()
+    ) -> None:
+        postings = sum(map(self.view.index.frequency, weights))
+        points = {term: weight * self.rarity(postings) for term, weight in weights.items()}
+        query = " OR ".join(f'"{term}"' for term in weights)
+        self.append(Clue(kind, subject, points, query, postings, weights, halved_by=halved_by))
 
-def cue_frequencies(view: View, keyword: Keyword) -> dict[str, int]:
-    cue = CUE_MARK + keyword.terms[0]
-    found = {cue: view.index.frequency(cue)}
-    if keyword.root and keyword.endings:
-        sharing_root = view.index.frequencies(CUE_MARK + keyword.root)
-        found |= {term: n for term, n in sharing_root.items() if keyword.inflects_to(term[1:])}
-    return {term: count for term, count in found.items() if count}
+    def add_topics(self, words: Iterable[str]) -> None:
+        suggested_by = defaultdict(list)
+        for term in text_terms(" ".join(words)):
+            for topic in topics_by_term().get(term, ()):
+                suggested_by[topic].append(term)
+        # A long prompt touches most topics in passing, and each takes long to count.
+        for topic in sorted(suggested_by, key=lambda name: -len(suggested_by[name]))[:MOST_TOPICS]:
+            self.add_terms("topic", topic, {TOPIC_MARK + topic: TOPIC_WEIGHT}, suggested_by[topic])
 
+    def add_dates(self, request: str) -> None:
+        """A day also matches the week after it, when it may have been told."""
+        request = re.sub(r"\bmay (?!\d)", "", request.lower())
+        days = re.findall(r"\b(\d{4})-(\d\d)-(\d\d)", request)[:5]
+        periods = sorted(set(re.findall(r"\b(?:19|20)\d\d\b", request)))[:5]
+        for named in islice(re.finditer(NAMED_DAY.format(months="|".join(MONTHS)), request), 5):
+            year, month = named["year"] or "", f"{month_number(named['month']):02}"
+            periods.append(f"{year}-{month}")
+            days.append((year, month, named["day"] or named["late_day"] or ""))
+        for period in periods:
+            self.add_terms("date", "", {DATE_MARK + period: DATE_WEIGHT})
+        for year, month, day in days:
+            with suppress(ValueError, OverflowError):
+                date = datetime(int(year), int(month), int(day)).date()
+                week = {f"{DATE_MARK}{date + timedelta(n)}": 0.9 ** abs(n) for n in range(-1, 8)}
+                self.add_terms("date", "", {term: DATE_WEIGHT * week[term] for term in week})
 
-def marked_clue(
-    view: View, name: str, weights: dict[str, float], topic_of: Sequence[str] = ()
-) -> Clue:
-    """A subject, a date, or the topic of some words."""
-    postings = sum(view.index.frequency(term) for term in weights if not term.endswith(MAINLY))
-    points = {term: weight * rarity(view, postings) for term, weight in weights.items()}
-    query = " OR ".join(f'"{term}"' for term in weights)
-    return Clue(name, points, query, postings, weights, (), topic_of, circumstantial=not topic_of)
-
-
-def dates_named(request: str) -> Iterator[dict[str, float]]:
-    """Weighted date terms. A day also matches the week after it, when it may have been told."""
-    request = re.sub(r"\bmay (?!\d)", "", request.lower())
-    days = re.findall(r"\b(\d{4})-(\d\d)-(\d\d)", request)[:5]
-    for named in islice(re.finditer(NAMED_DAY.format(months="|".join(MONTHS)), request), 5):
-        year, month = named["year"] or "", f"{month_number(named['month']):02}"
-        yield {f"{DATE_MARK}{year}-{month}": DATE_WEIGHT}
-        days.append((year, month, named["day"] or named["late_day"] or ""))
-    for year, month, day in days:
-        with suppress(ValueError, OverflowError):
-            date = datetime(int(year), int(month), int(day)).date()
-            yield {
-                f"{DATE_MARK}{date + timedelta(offset)}": DATE_WEIGHT * 0.9 ** abs(offset)
-                for offset in range(-1, 8)
-            }
-    for year in sorted(set(re.findall(r"\b(?:19|20)\d\d\b", request)))[:5]:
-        yield {DATE_MARK + year: DATE_WEIGHT}
-
-
-def widened(keyword: Keyword) -> Keyword:
-    """Search by the word's root, so that "adoption" also finds "adopted"."""
-    term = keyword.terms[0]
-    root = term[: max(ROOT_LETTERS, len(term) - 3)]
-    if root.isalpha() and len(root) >= ROOT_LETTERS:
-        return keyword._replace(prefix=root)
-    return keyword
-
-
-def lone_characters(words: Iterable[str]) -> list[str]:
-    """In Chinese and Japanese, one character inside a run may be a word."""
-    runs = [word for word in words if len(word) > 1 and not word.isascii() and re.match(HAN, word)]
-    return [character for character in dict.fromkeys("".join(runs)) if character not in HAN_FILLER]
-
-
-def topic_clues(view: View, words: Iterable[str]) -> Iterator[Clue]:
-    suggested_by = defaultdict(list)
-    for term in text_terms(" ".join(words)):
-        for topic in topics_by_term().get(term, ()):
-            suggested_by[topic].append(term)
-    # A long prompt touches most topics in passing, and each takes long to count.
-    for topic, terms in sorted(suggested_by.items(), key=lambda pair: -len(pair[1]))[:MOST_TOPICS]:
-        weights = {topic: TOPIC_WEIGHT, topic + MAINLY: TOPIC_WEIGHT * (1 + MAINLY_WEIGHT)}
-        yield marked_clue(view, f"topic {topic[1:]}", weights, terms)
-
-
-def request_words(request: str) -> tuple[list[str], str]:
-    """Its words without filler, and their language."""
-    words = [part for word in split_words(request) for part in (word, *compound_parts(word))]
-    language = language_of(words)
-    return [word for word in words if word and not is_filler(word, language)], language
-
-
-def request_clues(view: View, words: list[str], language: str) -> list[Clue]:
-    wanted = keywords_of(words, language)
-    stems = [keyword.terms[0] for keyword in wanted]
-    # "Where do I work?" has only a light word to go by; "thanks, that works" has nothing.
-    all_light = stems_of(LIGHT_WORDS).issuperset(stems)
-    clear = dict.fromkeys(term for term in stems if all_light or not is_vague(term))
-    clues = []
-    for keyword in wanted:
-        weight = 1.0 if keyword.terms[0] in clear else VAGUE_WEIGHT
-        clues.append(keyword_clue(view, widened(keyword), weight, cues=True))
-    for character in lone_characters(words):
-        clues.append(keyword_clue(view, Keyword((character,)), CHARACTER_WEIGHT, cues=True))
-    for term in clear:
-        if view.index.frequency(SUBJECT_MARK + term):
-            clues.append(marked_clue(view, "subject", {SUBJECT_MARK + term: SUBJECT_WEIGHT}))
-    clues += topic_clues(view, (word for word in words if stem(word) in clear))
-    return clues
-
-
-def is_software_word(term: str) -> bool:
-    if term in stems_of(SOFTWARE_WORDS):
-        return True
-    return not software_topics().isdisjoint(topics_by_term().get(term, ()))
-
-
-@cache
-def software_topics() -> frozenset[str]:
-    return frozenset(TOPIC_MARK + name for name in SOFTWARE_TOPICS.split())
-
-
-def is_about_software(terms: Iterable[str], share: float) -> bool:
-    telling = [term for term in terms if not is_vague(term)]
-    return sum(map(is_software_word, telling)) >= max(2, share * len(telling))
+    def add_request(self, request: str) -> None:
+        words = [part for word in split_words(request) for part in (word, *compound_parts(word))]
+        language = language_of(words)
+        words = [word for word in words if word and not is_filler(word, language)]
+        wanted = keywords_of(words, language)
+        stems = {keyword.terms[0] for keyword in wanted}
+        clear = set(filterfalse(is_vague, stems))
+        # A light word is the subject of "Do I run regularly?", and of a request with no other.
+        if re.search(ABOUT_ONESELF, request) or stems <= stems_of(LIGHT_WORDS):
+            clear |= stems & stems_of(LIGHT_WORDS)
+        for keyword in wanted:
+            # Searching by the root lets "adoption" find "adopted".
+            term = keyword.terms[0]
+            root = term[: max(ROOT_LETTERS, len(term) - 3)]
+            if root.isalpha() and len(root) >= ROOT_LETTERS:
+                keyword = keyword._replace(prefix=root)
+            self.add_word(keyword, 1.0 if term in clear else VAGUE_WEIGHT, cues=True)
+        # In Chinese and Japanese, one character inside a run may be a word.
+        runs = [word for word in words if word[1:] and not word.isascii() and re.match(HAN, word)]
+        for character in dict.fromkeys("".join(runs)):
+            if character not in HAN_FILLER:
+                self.add_word(Keyword((character,)), CHARACTER_WEIGHT, cues=True)
+        self.add_topics(word for word in words if stem(word) in clear)
+        self.add_dates(request)
 
 
 # -- Ranking ---------------------------------------------------------------------------------------
@@ -4832,169 +4937,41 @@ PAGE_SIZE = 50
 
 # These are tuned together with the weights of the clues.
 QUOTE_WEIGHT = 0.7
-STRAY_CUE_WEIGHT = 0.1
 NEIGHBOUR_WEIGHT = 0.35
 LENGTH_WEIGHT = 0.2
 MEANING_WEIGHT = 0.7
 LEAST_SIMILARITY = 0.16
 SHARE_OF_BEST = 0.1
-SOFTWARE_REQUEST_SHARE = 0.4
 SOFTWARE_CUE_SHARE = 0.25
 FEWEST_TELLING_CUES = 8
+STRONG_EVIDENCE = 0.4
+CUE_EVIDENCE = 0.7  # An entry has many cues, so one that matches proves less than a word.
 
 
 class Match(NamedTuple):
-    """An entry with its score, which is the sum of named parts."""
+    """An entry with its score, which is the sum of the parts that `--why` prints."""
 
     entry: Entry
     parts: dict[str, float]
-    # What each clue gave, by its number.
+    # What each clue gave, by its number. An entry that is sent whatever was asked has none.
     points: dict[int, float]
+    # Whether its words, cues and dates are enough to send it unasked, and to count that as a use.
+    is_strong: bool = False
     # Whether the statement or a cue holds a clear clue.
-    direct: bool = False
+    is_direct: bool = False
     length: int = 0
-    terms: Sequence[str] = ()
-    cues: Sequence[str] = ()
 
     @property
     def score(self) -> float:
         return math.fsum(self.parts.values())
 
-    @property
-    def is_strong(self) -> bool:
-        return self.direct
-
     def adding(self, **parts: float) -> Match:
         return self._replace(parts={**self.parts, **parts})
-
-
-def read_postings(
-    view: View, clues: list[Clue], depth: int
-) -> tuple[dict[int, set[int]], set[int]]:
-    """The index keys that hold each clue, rarest first, and the clues that were cut short."""
-    holders: dict[int, set[int]] = {}
-    budget, cut_short = depth * POSTINGS_READ, set()
-    for number, clue in sorted(enumerate(clues), key=lambda pair: pair[1].postings):
-        limit = -1
-        if clue.postings > min(budget, depth * POSTINGS_READ // 4):
-            cut_short.add(number)
-            limit = depth * POOL_SIZE
-        if clue.postings and (budget > 0 or len(holders) < 4):
-            holders[number] = set(view.index.postings(clue.query, limit))
-            budget -= len(holders[number])
-    return holders, cut_short
-
-
-def gather(view: View, clues: list[Clue], depth: int) -> tuple[list[tuple[int, float]], bool]:
-    """Index keys with the most that each could score, highest first, and whether that is all."""
-    holders, cut_short = read_postings(view, clues, depth)
-    # An old entry may be the only one in which several common words meet.
-    rarest = list(islice(holders, 4))
-    for group in (*combinations(rarest, 2), *combinations(rarest, 3), *combinations(rarest, 4)):
-        if cut_short.intersection(group):
-            query = " AND ".join(f"({clues[number].query})" for number in group)
-            together = view.index.postings(query, depth * POOL_SIZE)
-            for number in group:
-                holders[number].update(together)
-    promise: dict[int, float] = defaultdict(float)
-    for number, keys in holders.items():
-        worth = max(clues[number].points.values())
-        for key in keys:
-            promise[key] += worth
-    return sorted(promise.items(), key=itemgetter(1, 0), reverse=True), not cut_short
-
-
-def are_unbeatable(matches: list[Match], size: int, promise: float) -> bool:
-    """Whether `size` of them score as much as any entry that is still unread could."""
-    return len(matches) >= size and sum(m.score >= promise - 1e-9 for m in matches) >= size
-
-
-class Scorer:
-    """Scores entries by the clues of one request."""
-
-    def __init__(self, view: View, clues: list[Clue]) -> None:
-        self.view = view
-        self.clues = clues
-        self.clear_clues = sum(not clue.vague for clue in clues)
-        self.numbers_by_term = defaultdict(list)
-        for number, clue in enumerate(clues):
-            for term in clue.points:
-                self.numbers_by_term[term].append(number)
-
-    def match(self, entry: Entry) -> Match:
-        own, quoted, cues = self.view.index.terms(index_key(entry))
-        held = dict.fromkeys(quoted, QUOTE_WEIGHT) | dict.fromkeys(own + cues, 1.0)
-        best: dict[int, tuple[float, str]] = {}
-        direct = False
-        for term in held.keys() & self.numbers_by_term.keys():
-            for number in self.numbers_by_term[term]:
-                clue = self.clues[number]
-                if worth := self.worth(clue, term, held):
-                    best[number] = max(best.get(number, (0, "")), (worth, term))
-                    direct |= held[term] == 1 and not clue.vague and term in clue.exact
-        parts: dict[str, float] = defaultdict(float)
-        for number, (worth, term) in sorted(best.items()):
-            # Cues and quotes are not for a model's eyes, so their parts name no word.
-            if term.startswith(CUE_MARK):
-                parts["cues"] += worth
-            else:
-                parts[self.clues[number].name if held[term] == 1 else "quote"] += worth
-        points = {number: worth for number, (worth, _) in best.items()}
-        return Match(entry, parts, points, direct, len(own) + len(quoted), own, cues)
-
-    def worth(self, clue: Clue, term: str, held: dict[str, float]) -> float:
-        mark = CUE_MARK if term.startswith(CUE_MARK) else ""
-        for needed in clue.also_needs:
-            if mark + needed not in held:
-                return 0
-        if not held.keys().isdisjoint(clue.halved_by):
-            return held[term] * clue.points[term] / 2
-        return held[term] * clue.points[term]
-
-    def is_convincing(self, match: Match) -> bool:
-        """One stray word in a quote is not worth a line in every prompt."""
-        if match.direct:
-            return True
-        clear = [worth for number, worth in match.points.items() if not self.clues[number].vague]
-        return sum(clear) > rarity(self.view, 1) or 2 * len(clear) > self.clear_clues
-
-    def is_other_sense(self, match: Match) -> bool:
-        """For a request about software: whether it touched an everyday fact by chance."""
-        cues = [cue[1:] for cue in match.cues]
-        if len(cues) < FEWEST_TELLING_CUES or is_about_software(cues, SOFTWARE_CUE_SHARE):
-            return False
-        clues = [self.clues[number] for number in match.points if self.clues[number].word]
-        everyday = [clue for clue in clues if not (clue.vague or is_software_word(clue.word))]
-        is_named = any(clue.name in match.parts for clue in everyday)
-        return not is_named and len(everyday) < 2
-
-    def pool(self, size: int, *, exact: bool = False) -> list[Match]:
-        """The `size` most promising matches or, if `exact`, enough to hold the `size` best."""
-        depth = max(size // POOL_SIZE, 1)
-        most = size + MOST_SCORED if exact else size
-        while True:
-            promising, complete = gather(self.view, self.clues, depth)
-            matches: list[Match] = []
-            for start in range(0, len(promising), PAGE_SIZE):
-                page = dict(promising[start : start + PAGE_SIZE])
-                if len(matches) >= most or are_unbeatable(matches, size, max(page.values())):
-                    break
-                matches += map(self.match, self.view.entries(ids=list(map(indexed_id, page))))
-            if complete or len(matches) >= size:
-                return matches
-            depth *= 10  # Too many of them were expired or out of scope.
 
 
 def best_first(matches: Iterable[Match], limit: int | None) -> list[Match]:
     merit = attrgetter("score", "entry.importance", "entry.id")
     return sorted(matches, key=merit, reverse=True)[:limit]
-
-
-def search(view: View, words: str, limit: int | None) -> list[Match]:
-    """The entries that hold at least one of the words."""
-    clues = [keyword_clue(view, keyword) for keyword in keywords(words)]
-    size = view.size if limit is None else limit
-    return best_first(Scorer(view, clues).pool(size, exact=True), limit)
 
 
 def neighbours(view: View, entry: Entry) -> list[Entry]:
@@ -5005,107 +4982,245 @@ def neighbours(view: View, entry: Entry) -> list[Entry]:
     return [other for other in beside if other.dated[:10] == entry.dated[:10]]
 
 
-def wording(scorer: Scorer, match: Match) -> dict[int, float]:
-    return {n: worth for n, worth in match.points.items() if not scorer.clues[n].circumstantial}
+class Ranker:
+    """Finds and scores entries by the clues of one request."""
+
+    def __init__(self, clues: Clues) -> None:
+        self.view = clues.view
+        self.clues = clues
+        self.words = [clue.subject for clue in clues if clue.kind == "word"]
+        self.clear_clues = sum(not clue.is_vague for clue in clues)
+        # Scores are judged against the worth of a word that only one entry holds. A longer request
+        # shares more words with any entry by chance, so strong evidence takes more of them.
+        self.rare_word = clues.rarity(1)
+        self.strong = STRONG_EVIDENCE * (1 + math.log1p(len(self.words))) * self.rare_word
+        self.numbers_by_term = defaultdict(list)
+        for number, clue in enumerate(clues):
+            for term in clue.points:
+                self.numbers_by_term[term].append(number)
+
+    def candidates(self, depth: int) -> tuple[list[tuple[int, float]], bool]:
+        """Index keys with the most that each could score, highest first, and whether that's all."""
+        holders: dict[int, set[int]] = {}
+        budget, cut_short = depth * POSTINGS_READ, set()
+        for number, clue in sorted(enumerate(self.clues), key=lambda pair: pair[1].postings):
+            limit = -1
+            if clue.postings > min(budget, depth * POSTINGS_READ // 4):
+                cut_short.add(number)
+                limit = depth * POOL_SIZE
+            if clue.postings and (budget > 0 or len(holders) < 4):
+                holders[number] = set(self.view.index.postings(clue.query, limit))
+                budget -= len(holders[number])
+        # An old entry may be the only one in which several common words meet.
+        rarest = list(islice(holders, 4))
+        for group in (*combinations(rarest, 2), *combinations(rarest, 3), *combinations(rarest, 4)):
+            if cut_short.intersection(group):
+                query = " AND ".join(f"({self.clues[number].query})" for number in group)
+                together = self.view.index.postings(query, depth * POOL_SIZE)
+                for number in group:
+                    holders[number].update(together)
+        most: dict[int, float] = defaultdict(float)
+        for number, keys in holders.items():
+            worth = max(self.clues[number].points.values())
+            for key in keys:
+                most[key] += worth
+        return sorted(most.items(), key=itemgetter(1, 0), reverse=True), not cut_short
+
+    def pool(self, size: int, *, exact: bool = False) -> list[Match]:
+        """The `size` most promising matches or, if `exact`, enough to hold the `size` best."""
+        depth = max(size // POOL_SIZE, 1)
+        most_scored = size + MOST_SCORED if exact else size
+        while True:
+            candidates, complete = self.candidates(depth)
+            matches: list[Match] = []
+            for start in range(0, len(candidates), PAGE_SIZE):
+                page = dict(candidates[start : start + PAGE_SIZE])
+                best_unread = max(page.values()) - 1e-9
+                if len(matches) >= most_scored:
+                    break
+                if len(matches) >= size and sum(m.score >= best_unread for m in matches) >= size:
+                    break
+                matches += map(self.match, self.view.entries(ids=list(map(indexed_id, page))))
+            if complete or len(matches) >= size:
+                return matches
+            depth *= 10  # Too many of them were expired or out of scope.
+
+    def match(self, entry: Entry) -> Match:
+        own, quoted, cues = self.view.index.terms(index_key(entry))
+        held = dict.fromkeys(quoted, QUOTE_WEIGHT) | dict.fromkeys(own + cues, 1.0)
+        best: dict[int, tuple[float, str]] = {}
+        is_direct = False
+        for term in held.keys() & self.numbers_by_term.keys():
+            mark = CUE_MARK if term.startswith(CUE_MARK) else ""
+            for number in self.numbers_by_term[term]:
+                clue = self.clues[number]
+                if clue.also_needs and any(mark + other not in held for other in clue.also_needs):
+                    continue
+                worth = held[term] * clue.points[term]
+                if not held.keys().isdisjoint(clue.halved_by):
+                    worth /= 2
+                best[number] = max(best.get(number, (0, "")), (worth, term))
+                is_direct |= held[term] == 1 and not clue.is_vague and term in clue.exact
+        parts: dict[str, float] = defaultdict(float)
+        points, evidence = {}, 0.0
+        for number, (worth, term) in sorted(best.items()):
+            clue = self.clues[number]
+            name = f"{clue.kind} {clue.subject}".strip() if held[term] == 1 else "quote"
+            # Cues and quotes are not for a model's eyes, so their parts name no word.
+            parts["cues" if term.startswith(CUE_MARK) else name] += worth
+            points[number] = worth
+            if clue.kind != "topic":
+                evidence += worth * (CUE_EVIDENCE if term.startswith(CUE_MARK) else 1)
+        return Match(entry, parts, points, evidence >= self.strong, is_direct, len(own + quoted))
+
+    def wording(self, match: Match) -> dict[int, float]:
+        return {n: worth for n, worth in match.points.items() if self.clues[n].kind != "date"}
+
+    def adjusted(self, matches: list[Match]) -> Iterator[Match]:
+        """Long entries match more by chance, and pay for it.
+
+        An answer often stands beside one of the best matches, so it borrows the words it lacks.
+        """
+        points = {match.entry.id: match.points for match in matches}
+        borrowed: dict[int, float] = defaultdict(float)
+        for lender in best_first(matches, 5):
+            for other in neighbours(self.view, lender.entry):
+                held = points.get(other.id, ())
+                lent = sum(worth for n, worth in self.wording(lender).items() if n not in held)
+                borrowed[other.id] = max(borrowed[other.id], lent / abs(other.id - lender.entry.id))
+        usual_length = sum(match.length for match in matches) / (len(matches) or 1) or 1
+        for match in matches:
+            discount = 1 - 1 / (1 + LENGTH_WEIGHT * (match.length / usual_length - 1))
+            yield match.adding(
+                length=-discount * math.fsum(self.wording(match).values()),
+                neighbours=NEIGHBOUR_WEIGHT * borrowed[match.entry.id],
+            )
+
+    def blended(self, matches: list[Match], meaning: Meaning) -> Iterator[Match]:
+        """Add similarity to the words' score. Where the words say little, it decides."""
+        similarities = [meaning.similarity(match.entry.id) for match in matches]
+        closest = max([LEAST_SIMILARITY, *similarities])
+        scale = max([2.5 * self.rare_word, *(match.score for match in matches)])
+        for match, similarity in zip(matches, similarities):
+            if similarity > LEAST_SIMILARITY:
+                match = match._replace(is_direct=True)
+            yield match.adding(meaning=MEANING_WEIGHT * scale * similarity / closest)
+
+    def is_convincing(self, match: Match) -> bool:
+        """One stray word in a quote is not worth a line in every prompt."""
+        if match.is_direct:
+            return True
+        clear = [worth for n, worth in match.points.items() if not self.clues[n].is_vague]
+        return sum(clear) > self.rare_word or 2 * len(clear) > self.clear_clues
+
+    def is_other_sense(self, match: Match) -> bool:
+        """For a request about software: whether it touched an everyday fact by chance."""
+        own, _, cues = self.view.index.terms(index_key(match.entry))
+        cues = [cue.removeprefix(CUE_MARK) for cue in cues]
+        if len(cues) < FEWEST_TELLING_CUES or is_about_software(cues, SOFTWARE_CUE_SHARE):
+            return False
+        clues = (self.clues[number] for number in match.points)
+        words = [clue.subject for clue in clues if clue.kind == "word" and not clue.is_vague]
+        everyday = set(filterfalse(is_software_word, words))
+        return len(everyday) < 2 and everyday.isdisjoint(own)
+
+    def ranked(self, limit: int, meaning: Meaning | None = None) -> list[Match]:
+        pool = {match.entry.id: match for match in self.pool(max(limit, POOL_SIZE))}
+        if meaning:
+            for entry in islice(self.view.among(meaning.nearest_ids()), NEAREST_KEPT):
+                pool.setdefault(entry.id, self.match(entry))
+        matches = list(self.adjusted(list(pool.values())))
+        if meaning:
+            matches = list(self.blended(matches, meaning))
+        kept: Iterator[Match] = filter(self.is_convincing, best_first(matches, None))
+        if is_about_software(self.words):
+            kept = filterfalse(self.is_other_sense, kept)
+        best = list(islice(kept, limit))
+        return [match for match in best if match.score >= SHARE_OF_BEST * best[0].score]
 
 
-def borrowings(scorer: Scorer, matches: list[Match]) -> dict[int, float]:
-    """An answer often stands beside the best match, and so borrows the words that it lacks."""
-    points = {match.entry.id: match.points for match in matches}
-    borrowed: dict[int, float] = defaultdict(float)
-    for lender in best_first(matches, 5):
-        for other in neighbours(scorer.view, lender.entry):
-            held = points.get(other.id, ())
-            lent = sum(worth for n, worth in wording(scorer, lender).items() if n not in held)
-            borrowed[other.id] = max(borrowed[other.id], lent / abs(other.id - lender.entry.id))
-    return borrowed
-
-
-def adjusted(scorer: Scorer, matches: list[Match]) -> Iterator[Match]:
-    """Long entries match more by chance, and pay for it."""
-    usual_length = sum(match.length for match in matches) / (len(matches) or 1) or 1
-    borrowed = borrowings(scorer, matches)
-    for match in matches:
-        discount = 1 - 1 / (1 + LENGTH_WEIGHT * (match.length / usual_length - 1))
-        yield match.adding(
-            length=-discount * math.fsum(wording(scorer, match).values()),
-            neighbours=NEIGHBOUR_WEIGHT * borrowed[match.entry.id],
-        )
-
-
-def cues_fit(match: Match) -> bool | None:
-    """Whether two of its cues are on a topic of the statement. None if there is no telling."""
-    topics = {term for term in match.terms if term[0] == TOPIC_MARK}
-    if not (topics and len(match.cues) >= FEWEST_TELLING_CUES):
-        return None
-    by_term = topics_by_term()
-    return sum(not topics.isdisjoint(by_term.get(cue[1:], ())) for cue in match.cues) >= 2
-
-
-def doubting_cues(matches: list[Match]) -> list[Match]:
-    """Where most cues miss their statement's topic, a weak model wrote them. They count less."""
-    verdicts = [cues_fit(match) for match in matches[:30] if match.cues]
-    if verdicts.count(False) <= verdicts.count(True) + 1:
-        return matches
-    doubted = []
-    for match in matches:
-        if match.cues and not cues_fit(match):
-            match = match._replace(cues=())
-            match = match.adding(cues=STRAY_CUE_WEIGHT * match.parts.get("cues", 0))
-        doubted.append(match)
-    return doubted
-
-
-def blended(view: View, matches: list[Match], meaning: Meaning) -> Iterator[Match]:
-    """Add similarity to the words' score. Where the words say little, it decides."""
-    similarities = [meaning.similarity(match.entry.id) for match in matches]
-    closest = max([LEAST_SIMILARITY, *similarities])
-    strong = max([2.5 * rarity(view, 1), *(match.score for match in matches)])
-    for match, similarity in zip(matches, similarities):
-        if similarity > LEAST_SIMILARITY:
-            match = match._replace(direct=True)
-        yield match.adding(meaning=MEANING_WEIGHT * strong * similarity / closest)
+def search(view: View, words: str, limit: int | None) -> list[Match]:
+    """The entries that hold at least one of the words."""
+    clues = Clues(view)
+    for keyword in keywords(words):
+        clues.add_word(keyword)
+    return best_first(Ranker(clues).pool(view.size if limit is None else limit, exact=True), limit)
 
 
 def related(view: View, request: str, limit: int, meaning: Meaning | None) -> list[Match]:
     """The entries worth a place in the prompt for a whole request."""
-    words, language = request_words(request)
-    dates = [marked_clue(view, "date", weights) for weights in dates_named(request)]
-    scorer = Scorer(view, request_clues(view, words, language) + dates)
-    pool = {match.entry.id: match for match in scorer.pool(max(limit, POOL_SIZE))}
-    if meaning:
-        for entry in islice(view.among(meaning.nearest_ids()), NEAREST_KEPT):
-            pool.setdefault(entry.id, scorer.match(entry))
-    matches = list(adjusted(scorer, doubting_cues(list(pool.values()))))
-    if meaning:
-        matches = list(blended(view, matches, meaning))
-    kept: Iterator[Match] = filter(scorer.is_convincing, best_first(matches, None))
-    if is_about_software(map(stem, words), SOFTWARE_REQUEST_SHARE):
-        kept = filterfalse(scorer.is_other_sense, kept)
-    best = list(islice(kept, limit))
-    return [match for match in best if match.score >= SHARE_OF_BEST * best[0].score]
-
-
-def strong_matches(view: View, request: str, already_sent: set[int]) -> list[Match]:
-    return [m for m in related(view, request, 3, None) if m.is_strong]
-
-
-def is_private_life(view: View, entry: Entry) -> bool:
-    return not any(map(is_software_word, text_terms(entry.text)))
+    clues = Clues(view)
+    clues.add_request(request)
+    return Ranker(clues).ranked(limit, meaning)
 
 
 def associated(view: View, entry: Entry, companions: Iterable[int]) -> list[Entry]:
     """What is recalled with it, its neighbours, then what shares a rare word with it."""
-    rare = []
+    clues = Clues(view)
     for keyword in keywords(entry.text):
         if not is_vague(keyword.terms[0]):
-            clue = keyword_clue(view, keyword._replace(prefix=""))
-            if clue.postings <= max(3, view.size // 20):
-                rare.append(clue)
+            clues.add_word(keyword._replace(prefix=""))
+    clues[:] = [clue for clue in clues if clue.postings <= max(3, view.size // 20)]
     found = [other for number in companions for other in view.entries(ids=[number])]
     found += neighbours(view, entry)
-    found += (match.entry for match in best_first(Scorer(view, rare).pool(POOL_SIZE), 6))
+    found += (match.entry for match in best_first(Ranker(clues).pool(POOL_SIZE), 6))
     return [other for other in dict.fromkeys(found) if other.id != entry.id][:5]
+
+
+# -- Inside a repository ---------------------------------------------------------------------------
+
+# There the brief has already sent the project's entries, so a prompt seldom needs more, and private
+# life is beside the point unless the prompt is about it.
+MOST_STRONG = 3
+WORK_CATEGORIES = ("lesson", "self", "task")
+CUES_VOTE = 5  # All of an entry's cues together count as this many of its words.
+
+
+@lru_cache(maxsize=50_000)
+def leaning(term: str) -> float:
+    """From 1 for a word of private life to -1 for one of work. "Tree" and "run" say little."""
+    topics = set(topics_by_term().get(term, ()))
+    is_life = term in stems_of(LIFE_WORDS) or bool(topics - WORK_TOPICS - SOFTWARE_TOPICS)
+    if topics & (WORK_TOPICS | SOFTWARE_TOPICS) or term in stems_of(WORK_WORDS):
+        return is_life - 1
+    return is_life - 0.4 * (term in stems_of(SOFTWARE_WORDS))
+
+
+def is_private_life(view: View, entry: Entry) -> bool:
+    """Whether a fact is about life outside work, by a vote of its words and its cues.
+
+    Life has more subjects than any list, so a fact with no clear sign of work is private. Lessons
+    and tasks are mostly about work, and need a clear sign of life.
+    """
+    own, _, cues = view.index.terms(index_key(entry))
+    words = {*own, *text_terms(entry.category or "")}
+    if not words.isdisjoint(stems_of(RELATIVES)):
+        return True
+    vote = sum(map(leaning, words))
+    if cues:
+        vote += CUES_VOTE * sum(leaning(cue.removeprefix(CUE_MARK)) for cue in cues) / len(cues)
+    return vote >= 1 if entry.category in WORK_CATEGORIES else vote > -1
+
+
+def strong_matches(view: View, request: str) -> list[Match]:
+    """The few facts that are worth adding to a prompt unasked. Usually there are none.
+
+    They include any that the model has already. Those count as used, and if they were passed over,
+    each repeat of a prompt would bring the next best.
+    """
+    clues = Clues(view)
+    clues.add_request(request)
+    ranker = Ranker(clues)
+    about_life = sum(leaning(word) for word in ranker.words if not is_vague(word))
+    chosen = []
+    for match in ranker.ranked(MOST_STRONG):
+        is_wanted = match.is_strong
+        if not match.entry.scope and is_private_life(view, match.entry):
+            # Each word of life in the prompt stands in for evidence, and each of work cancels some.
+            is_wanted = match.score > (1 - about_life) * ranker.strong
+        if is_wanted:
+            chosen.append(match)
+    return chosen
 
 
 # -- Likeness --------------------------------------------------------------------------------------
@@ -5113,7 +5228,7 @@ def associated(view: View, entry: Entry, companions: Iterable[int]) -> list[Entr
 MOST_CLOSE = 3
 # Two statements that both have cues share much more than two that have not.
 CLOSE_ENOUGH, CLOSE_ENOUGH_WITH_CUES = 0.1, 0.17
-WORTH_JUDGING, LIKELY_RELATED, SAME_WORDING = 0.15, 0.3, 0.8
+WORTH_JUDGING, LIKELY_RELATED, RUNNER_UP_SHARE = 0.15, 0.3, 0.75
 # A term that more entries hold than this chooses no candidates, unless there is no rarer one.
 LIKENESS_POSTINGS = 300
 LIKENESS_CANDIDATES = 10
@@ -5138,8 +5253,8 @@ def traits(own: Iterable[str], cues: Iterable[str]) -> dict[str, float]:
 @lru_cache(maxsize=100_000)
 def trait_of(term: str) -> tuple[str, float] | None:
     if term[0] == TOPIC_MARK:
-        return None if term.endswith(MAINLY) else (term, LIKENESS_WEIGHTS["topic"])
-    if term[0] in (DATE_MARK, SUBJECT_MARK) or term in ("operator", "assistant") or is_filler(term):
+        return term, LIKENESS_WEIGHTS["topic"]
+    if term[0] == DATE_MARK or term in ("operator", "assistant") or is_filler(term):
         return None
     return stem(term), LIKENESS_WEIGHTS["vague" if is_vague(stem(term)) else "word"]
 
@@ -5224,37 +5339,75 @@ class Lookalikes:
         return list(islice(close, MOST_CLOSE))
 
 
+# Likeness can't tell a changed fact from a neighbouring one: pen pals in Chile and in Finland are
+# as alike as homes in Berlin and in Hamburg. So only the wording is grounds to replace an entry.
+NEGATION = r"(?i)\b(?:no longer|no|not|never|do(?:es)?n['’]t)\b"
+IDLE_WORDS = frozenset("a an the operator do does now anymore".split())
+# A statement that ends in a name or a version, of which there is only one at a time.
+ONE_AT_A_TIME = (
+    r"(.*\b(?:[Ll]ives in|[Ww]orks (?:at|for)|is based in|is married to"
+    r"|(?:name|manager|employer|editor|time ?zone|favou?rite \w+) is))(?: [A-Z][\w,.-]*)+"
+    r"|(.*\b(?:[Rr]uns|[Uu]ses) [A-Z]\w*) v?\d[\d.]*"
+)
+
+
+def replacement(older: Entry, newer: Entry) -> str:
+    """Why the newer may replace the older, "same" or "outdated". Empty without strong evidence."""
+    if not are_comparable(older, newer):
+        return ""
+    old, new = (
+        [
+            stem(word)
+            for word in split_words(re.sub(NEGATION, "not", text))
+            if word not in IDLE_WORDS
+        ]
+        for text in (older.text, newer.text)
+    )
+    # "Daily, drinks tea" is the same as "drinks tea daily". Other orders may change the sense.
+    if old and old in (new, new[1:] + new[:1], new[-1:] + new[:-1]):
+        return "same"
+    if old and [word for word in old if word != "not"] == [word for word in new if word != "not"]:
+        return "outdated"
+    before, after = (
+        re.fullmatch(ONE_AT_A_TIME, e.text.replace("now ", "")) for e in (older, newer)
+    )
+    if before and after and before.groups() == after.groups() and "not" not in old:
+        return "" if set(new) < set(old) else "outdated"
+    return ""
+
+
+def are_comparable(one: Entry, other: Entry) -> bool:
+    is_journal = "journal" in (one.category, other.category)
+    return (one.scope, one.kind) == (other.scope, other.kind) and not is_journal
+
+
 class Couple(NamedTuple):
-    """Two close entries. The verdict is "same", "outdated" or "apart"."""
+    """Two close entries. The verdict is "same", "outdated", "apart" or, if unsure, "similar"."""
 
     older: Entry
     newer: Entry
     verdict: str
 
 
-def wording_overlap(one: Entry, other: Entry) -> float:
-    first, second = ({k.terms for k in keywords(e.text)} - {("operator",)} for e in (one, other))
-    return 2 * len(first & second) / (len(first) + len(second) or 1)
-
-
-def could_replace(one: Entry, other: Entry) -> bool:
-    is_journal = "journal" in (one.category, other.category)
-    return (one.scope, one.kind) == (other.scope, other.kind) and not is_journal
-
-
 def candidate_couples(store: Store, live: list[Entry]) -> list[Couple]:
-    """Each live entry with its closest, judged by their likeness alone."""
-    lookalikes, scores = Lookalikes(store, statements=len(live)), {}
+    """Each live entry with its closest, the closest couples first.
+
+    In a project's store everything is alike, so a couple is "similar" only if it stands out: both
+    are much closer to each other than to any third entry.
+    """
+    lookalikes, scores, runner_up = Lookalikes(store, statements=len(live)), {}, {}
     for entry in live:
-        for score, other in islice(lookalikes.scored(entry, WORTH_JUDGING), 1):
+        closest = list(islice(lookalikes.scored(entry, WORTH_JUDGING), 2))
+        runner_up[entry] = closest[1][0] if closest[1:] else 0
+        for score, other in closest[:1]:
             older, newer = sorted((entry, other), key=attrgetter("dated", "id"))
-            if could_replace(newer, older):
+            if are_comparable(older, newer):
                 scores[older, newer] = score
     couples = []
     for (older, newer), score in sorted(scores.items(), key=itemgetter(1), reverse=True):
-        verdict = "apart"
-        if score >= LIKELY_RELATED:
-            verdict = "same" if wording_overlap(older, newer) >= SAME_WORDING else "outdated"
+        third = max(runner_up.get(older, 0), runner_up.get(newer, 0))
+        stands_out = score >= LIKELY_RELATED and third < RUNNER_UP_SHARE * score
+        verdict = replacement(older, newer) or ("similar" if stands_out else "apart")
         couples.append(Couple(older, newer, verdict))
     return couples
 
@@ -5626,9 +5779,7 @@ class Recall:
         # How many entries a brief passed over because it had more than enough.
         self.passed_over = 0
 
-    def matches(
-        self, warn: Callable[[str], None], already_sent: Collection[int] = ()
-    ) -> list[Match]:
+    def matches(self, warn: Callable[[str], None]) -> list[Match]:
         """Corrections, then facts."""
         request = self.request
         limit = RELATED_LIMIT if request.related and request.limit is None else request.limit
@@ -5647,7 +5798,7 @@ class Recall:
             if request.words is None:
                 return corrections + list(map(listed, islice(self.facts.entries(), limit)))
             if request.related and is_strict:
-                return corrections + strong_matches(self.facts, words, set(already_sent))[:limit]
+                return corrections + strong_matches(self.facts, words)[:limit]
             if request.related:
                 return corrections + related(self.facts, words, limit or 0, meaning)
             return corrections + search(self.facts, words, limit)
@@ -5697,7 +5848,7 @@ class Recall:
         project = spellings(self.request.project or "-")
         plain: Record = {"other_categories": SECTION_CATEGORIES}
         sources = (
-            self.facts.entries(categories=["lesson", "self", "task"]),
+            self.facts.entries(categories=WORK_CATEGORIES),
             self.facts.entries(in_scopes=project, **plain),
             self.facts.entries(other_scopes=project, **plain),
             self.journal(),
@@ -5706,7 +5857,7 @@ class Recall:
         candidates = self.by_merit(e for source in sources for e in islice(source, MOST_CONSIDERED))
 
         def tier(match: Match) -> int:
-            if match.entry.category in ("lesson", "self", "task"):
+            if match.entry.category in WORK_CATEGORIES:
                 return 0
             return 1 if match.entry.scope in project else 2
 
@@ -6774,7 +6925,9 @@ def run_add(call: Call) -> None:
         return
     for other in Lookalikes(call.store).closest(entry):
         call.console.note(f"Close to #{other.id}:", other.text)
-        call.console.note(f"To replace that: `memstore approve {entry.id} --replaces {other.id}`")
+        if replacement(other, entry):
+            replacing = f"`memstore approve {entry.id} --replaces {other.id}`"
+            call.console.note(f"To replace that: {replacing}")
 
 
 @command("supersede OLD_ID TEXT...", *ENTRY_OPTIONS, SHARE)
@@ -7637,7 +7790,9 @@ def tidy_findings(call: Call, live: list[Entry]) -> Iterator[tuple[str, list[Ent
     """For each, its heading, its entries, and the arguments of the command that settles it."""
     couples = candidate_couples(call.store, live)
     for older, newer, verdict in judged_by_model(call, couples) if call["command"] else couples:
-        if verdict != "apart":
+        if verdict == "similar":
+            yield "outdated", [older, newer], f"show {older.id}"
+        elif verdict != "apart":
             heading = "duplicates" if verdict == "same" else "outdated"
             yield heading, [older, newer], f"approve {newer.id} --replaces {older.id}"
     for entry in never_recalled(call.store, live):
@@ -8357,7 +8512,7 @@ class Hook:
             return
         request = self.request._replace(words=event.prompt, related=True, brief=False)
         recall = Recall(self.store, request._replace(limit=0) if event.is_machine_made else request)
-        matches = recall.matches(self.call.console.warn, self.already_sent)
+        matches = recall.matches(self.call.console.warn)
         used = [m.entry.id for m in matches if m.is_strong and m.entry.id in self.already_sent]
         if used and request.focus:
             self.record.add("used", event.conversation, [], used)

@@ -1,4 +1,4 @@
-"""Whole-process time of `inject`, as a multiple of Python opening the same file for one query."""
+"""Whole-process time of `inject` and `hook`, as a multiple of Python's for one query."""
 
 import argparse
 import json
@@ -12,9 +12,10 @@ from pathlib import Path
 from statistics import median
 
 import memstore
-from tests.benchmarks.synthetic import Language, build_store, cost, memstore_cost
+from tests.benchmarks.synthetic import Language, build_store, cost, memstore_cost, write_proposals
+from tests.support.assistants import SETUP_FLAGS
 from tests.support.embedding_server import EmbeddingServer
-from tests.support.store import PROGRAM, ROOT, hook_event
+from tests.support.store import PROGRAM, ROOT, proposal
 
 FLOOR = """import sqlite3, sys
 print(sqlite3.connect(sys.argv[1]).execute("SELECT text FROM entries WHERE id = 1").fetchall())"""
@@ -34,7 +35,7 @@ def compare(db, commands, rounds, events=()):
     costs = {label: [] for label in commands}
     for number in range(rounds):
         for label, command in commands.items():
-            event = events[label](number) if label in events else ""
+            event = events[label](number=number) if label in events else ""
             costs[label].append(cost(*command, stdin=event))
     for label, runs in costs.items():
         seconds, peak = median(run.seconds for run in runs), max(run.megabytes for run in runs)
@@ -43,9 +44,23 @@ def compare(db, commands, rounds, events=()):
         print(f"  {label:34} {1000 * seconds:6.1f} ms {ratio:5.2f}x {peak:4.0f} MB")
 
 
-def event(prompt, number):
-    fields = {"session_id": f"conversation-{number}", "cwd": str(ROOT / "tests")}
-    return json.dumps(json.loads(hook_event(prompt)) | fields)
+def event(name, folder, number, **fields):
+    return json.dumps(
+        {"hook_event_name": name, "session_id": f"c{number}", "cwd": folder, **fields}
+    )
+
+
+def add_project(db):
+    """A repository with more facts than a brief holds, and 200 tied rules."""
+    language, items = Language(seed=4), []
+    for number in range(200):
+        text = f"Module {language.sentence(12)}"
+        tie = {"on_command": f"git tool{number}"}
+        if number % 2:
+            tie = {"on_path": f"src/**/part{number}/*.{{py,sql}}"}
+        items += [proposal(text, scope="shop"), proposal(f"Follow rule {number}", **tie)]
+    memstore_cost(db, "propose", write_proposals(db.with_suffix(".jsonl"), items))
+    memstore_cost(db, "approve", "--all")
 
 
 def record_uses(db, count):
@@ -53,32 +68,57 @@ def record_uses(db, count):
     record, pick = memstore.UseRecord(str(db)), random.Random(3)
     Path(record.path).unlink(missing_ok=True)
     for number in range(20_000):
-        record.note("hook", [], pick.sample(range(1, count), 5), f"{number // 30:015x}")
+        record.add("hook", f"{number // 30:015x}", [], pick.sample(range(1, count), 5))
+
+
+def measure_hooks(installed, db, count, rounds):
+    """The line that `setup` writes. In each round, a start opens a conversation for the rest."""
+    inside, outside = db.with_name("shop"), db.with_name("letters")
+    (inside / ".git").mkdir(parents=True, exist_ok=True)
+    outside.mkdir(exist_ok=True)
+    in_repository, prompt = partial(event, folder=str(inside)), Language(seed=2).sentence(30)
+    command = {"command": "cd src && make -j4 | tee log && git status"}
+    events = {
+        "a start, with a full brief": partial(in_repository, name="SessionStart"),
+        "a prompt of 30 words": partial(in_repository, name="UserPromptSubmit", prompt=prompt),
+        "the same outside a repository": partial(
+            event, name="UserPromptSubmit", folder=str(outside), prompt=prompt
+        ),
+        "a command that matches no rule": partial(
+            in_repository, name="PreToolUse", tool_name="Bash", tool_input=command
+        ),
+        "an edit that matches no rule": partial(
+            in_repository,
+            name="PreToolUse",
+            tool_name="Edit",
+            tool_input={"file_path": "src/a/b.py"},
+        ),
+        "a turn's end, nothing to show": partial(in_repository, name="Stop"),
+    }
+    hook = [*installed, "-q", "--db", db, "hook", *SETUP_FLAGS, "--backup"]
+    record_uses(db, count)
+    compare(db, dict.fromkeys(events, hook), rounds, events)
 
 
 def measure(folder, installed, count, options):
-    db = folder / f"{count}.db"
+    db, tied = folder / f"{count}.db", folder / f"{count}-project.db"
     if not db.exists():
         build_store(db, count)
+        shutil.copy(db, tied)
+        add_project(tied)
     language = Language(seed=2)
     inject = ["-q", "--db", db, "inject", "--limit", 10]
     three_words = ["operator", language.words[200], language.words[2_000]]
     prompt = ["--related", language.sentence(200)]
-    hook = [*installed, "-q", "--db", db, "hook", "--no-sensitive"]
     print(f"{count:,} entries, {db.stat().st_size / 2**20:.0f} MB")
     commands = {
         "inject": [*installed, *inject],
         "three words, one in every entry": [*installed, *inject, *three_words],
         "--related, 200 words": [*installed, *inject, *prompt],
         "memstore.py, three words": [*PROGRAM, *inject, *three_words],
-        "hook --no-sensitive, 30 words": hook,
-        "as setup writes it": [*hook, "--here", "--once"],
-        "the same at a start, --brief": [*hook, "--here", "--once", "--brief", "--limit", 20],
     }
-    events = dict.fromkeys(list(commands)[-3:-1], partial(event, language.sentence(30)))
-    events[list(commands)[-1]] = partial(event, None)
-    record_uses(db, count)
-    compare(db, commands, options.rounds, events)
+    compare(db, commands, options.rounds)
+    measure_hooks(installed, tied, count, options.rounds)
     if count in options.vectors:
         server = EmbeddingServer()
         memstore_cost(db, "embed", "--url", server.url, "--model", "test")
