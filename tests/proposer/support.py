@@ -13,6 +13,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import qwen_propose
+from tests import home_variables
 
 PROGRAM = Path(qwen_propose.__file__)
 # An address that the proposer refuses, so that a test which forgets --url reaches no server.
@@ -51,11 +52,13 @@ def run(*arguments, stdin=b"", **environment):
     return Result(status, stdout.getvalue(), stderr.getvalue())
 
 
-def start(*arguments, program=PROGRAM, env=(), **options):
-    """The program as a process of its own, for what only a process can show."""
+def start(*arguments, program=None, env=(), **options):
+    """The program as a process of its own. As a module it starts sooner, being compiled already."""
+    launch = [program] if program else ["-m", "qwen_propose"]
+    env = env if program else {"PYTHONPATH": str(PROGRAM.parent), **dict(env)}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(
-        [sys.executable, program, *map(str, arguments)],
+        [sys.executable, "-S", *launch, *map(str, arguments)],
         env={**os.environ, **ENVIRONMENT, **dict(env)},
         **{**pipes, **options},
     )
@@ -66,7 +69,8 @@ def finish(process, stdin=None):
         stdout, stderr = process.communicate(stdin, timeout=120)
     finally:
         process.kill()
-    return Result(process.returncode, (stdout or b"").decode(), (stderr or b"").decode())
+    texts = ((data or b"").decode().replace("\r\n", "\n") for data in (stdout, stderr))
+    return Result(process.returncode, *texts)
 
 
 def messages(*turns):
@@ -90,12 +94,15 @@ def texts(*turns):
 
 
 class FolderTestCase(unittest.TestCase):
-    """Gives each test an empty folder."""
+    """Gives each test an empty folder, and a home inside it."""
 
     def setUp(self):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
+        self.folder = Path(folder.name).resolve()
+        home = mock.patch.dict(os.environ, home_variables(self.folder / "home"))
+        home.start()
+        self.addCleanup(home.stop)
 
     def write(self, name, content):
         path = self.folder / name

@@ -1,6 +1,5 @@
 """Flags, output, progress and exit status."""
 
-import ast
 import io
 import itertools
 import json
@@ -10,8 +9,10 @@ import unittest
 from unittest import mock
 
 import qwen_propose
+from tests.both.test_structure import imported_packages
 from tests.proposer.exports import chatgpt, labelled
 from tests.proposer.support import PROGRAM, FolderTestCase, finish, run, start
+from tests.support.store import needs_windows, on_windows
 
 BAKER, TEA = "I work as a baker.", "I prefer tea."
 DAY = 24 * 3600
@@ -20,7 +21,7 @@ MARCH_FIRST = 1772323200
 
 class FlagTests(FolderTestCase):
     def test_version(self):
-        self.assertEqual(run("--version"), (0, "qwen-propose 1.3.0 (2026-12-25)\n", ""))
+        self.assertEqual(run("--version"), (0, "qwen-propose 1.4.0 (2026-12-25)\n", ""))
 
     def test_bad_usage_names_the_flag(self):
         for arguments in (
@@ -34,6 +35,8 @@ class FlagTests(FolderTestCase):
             ["--plain", "--user", "Ilse"],
             ["--list", "--plain"],
             ["--command", "cat"],
+            ["--events"],
+            ["--kind", "rule"],
             ["--limit", "3"],
             ["--limit", "0", "--search", "tea"],
             ["--search", "tea", "-o", self.folder / "out.json"],
@@ -106,11 +109,41 @@ class ResultTests(FolderTestCase):
             "qwen-propose: 2 conversations, 4 turns, 2 proposals; dropped: 1 secret, 1 repeated\n",
         )
 
+    def test_verbose_names_the_turns_as_show_numbers_them_and_not_their_text(self):
+        turns = ("<system-reminder>x</system-reminder>", BAKER, "Remember that my PIN is 4821")
+        result = self.read([chatgpt(*turns, "Off the record, I have gout.")], "--verbose")
+        self.assertIn("chatgpt:c1 turn 4: secret", result.stderr)
+        self.assertIn("chatgpt:c1 turn 6: asked not to save", result.stderr)
+        self.assertNotRegex(result.stderr, "4821|gout")
+        shown = run(self.folder / "chat.json", "--show", "chatgpt:c1", "--json").items
+        self.assertEqual(shown[4 - 1]["text"], turns[2])
+
+    def test_json_is_ascii_on_a_pipe_and_utf_8_in_a_file(self):
+        chat, output = labelled("I live in Zürich."), self.folder / "out.json"
+        self.assertTrue(self.read(chat).stdout.isascii())
+        self.assertEqual(self.read(chat).texts, ["Operator lives in Zürich"])
+        self.read(chat, "-o", output)
+        self.assertIn("Zürich".encode(), output.read_bytes())
+
+    @needs_windows
+    def test_wildcards_are_expanded(self):
+        self.write("c[1].txt", labelled(BAKER))
+        self.write("c2.txt", labelled(TEA))
+        self.assertEqual(len(run("--no-model", self.folder / "c*.txt").items), 2)
+        self.assertEqual(len(run("--no-model", self.folder / "c[1].txt").items), 1)
+
+    @needs_windows
+    def test_a_file_that_another_process_holds_is_tried_again(self):
+        output = self.write("out.json", "old")
+        with output.open("rb") as held, mock.patch("time.sleep", lambda _: held.close()):
+            self.assertEqual(self.read([chatgpt(BAKER)], "-o", output).status, 0)
+        self.assertIn(b"baker", output.read_bytes())
+
     def test_the_output_file_is_private_and_replaced_whole(self):
         output = self.write("out/proposals.json", "old")
         self.assertEqual(self.read([chatgpt(BAKER)], "-o", output).stdout, "")
         self.assertEqual(json.loads(output.read_bytes())[0]["quote"], BAKER)
-        self.assertEqual(output.stat().st_mode & 0o777, 0o600)
+        self.assertTrue(on_windows or output.stat().st_mode & 0o777 == 0o600)
         self.assertEqual(os.listdir(output.parent), [output.name])
 
     def test_an_output_that_cannot_be_written_is_refused_before_the_work(self):
@@ -150,16 +183,11 @@ class ProcessTests(FolderTestCase):
         self.assertNotRegex(result.stderr, "sqlite3|memstore")
 
     def test_no_path_through_the_source_imports_sqlite3_or_memstore(self):
-        imported = set()
-        for node in ast.walk(ast.parse(PROGRAM.read_bytes())):
-            if isinstance(node, ast.Import):
-                imported.update(alias.name.partition(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                imported.add(node.module.partition(".")[0])
-            elif isinstance(node, ast.Name):
-                self.assertNotIn(node.id, ("__import__", "exec", "eval"))
+        source = PROGRAM.read_text(encoding="utf-8")
+        imported = set(imported_packages(source))
         self.assertIn("json", imported)
         self.assertFalse(imported & {"sqlite3", "_sqlite3", "memstore", "importlib"})
+        self.assertNotRegex(source, r"\b(?:__import__|exec|eval)\(")
 
     def test_a_closed_pipe_ends_the_run_silently(self):
         reader, writer = os.pipe()

@@ -32,6 +32,7 @@ FAITHFUL = (
     ("Ich wohne in Köln.", "Operator wohnt in Köln"),
     ("我每天喝绿茶。", "Operator 每天喝绿茶"),
 )
+LONG_QUOTE = "I can cycle twelve miles along the old canal"
 
 
 class EvidenceTests(ServerTestCase):
@@ -124,8 +125,10 @@ class EvidenceTests(ServerTestCase):
     def test_origin_is_stated_only_when_the_quote_says_it(self):
         for turn, text, claimed, origin in (
             ("I work nights.", "Operator works nights", "stated", "stated"),
-            ("I work nights.", "Operator works nights", "inferred", "inferred"),
-            ("I work nights.", "Operator works nights", None, "inferred"),
+            ("I work nights.", "Operator works nights", "inferred", "stated"),
+            ("I'm vegan, so what can I cook?", "Operator is vegan", None, "stated"),
+            (LONG_QUOTE, f"Operator usually {LONG_QUOTE[2:]}", "stated", "stated"),
+            (LONG_QUOTE, f"Operator usually {LONG_QUOTE[2:]}", "inferred", "inferred"),
             ("I work nights.", "Operator works nights as a nurse", "stated", "inferred"),
             ("I use Windows.", "Operator prefers Windows", "stated", "inferred"),
             ("Should I work nights?", "Operator works nights", "stated", "inferred"),
@@ -150,3 +153,15 @@ class EvidenceTests(ServerTestCase):
         self.assertEqual(item.pop("source_id")[:6], "stdin:")
         expected = {"text": "Operator uses Vim", "quote": "I use Vim.", "origin": "stated"}
         self.assertEqual(item, {**expected, "kind": "fact", "importance": 2, "category": "note"})
+
+    def test_a_model_may_tie_a_correction_to_an_action(self):
+        def tie(turn, text, **fields):
+            (item,) = self.claim(turn, text, **fields).items
+            return {key: value for key, value in item.items() if key.startswith("on_")}
+
+        rule = ("Always lint before committing.", "Operator wants linting before committing")
+        for fields in ({"on_command": "git commit"}, {"on_path": "db/**/*.sql,*.toml"}):
+            self.assertEqual(tie(*rule, **fields), fields)
+            self.assertEqual(tie("I live in Cork.", "Operator lives in Cork", **fields), {})
+        for odd in ("x" * 501, 7, ["git"], "`rm`; true"):
+            self.assertEqual(tie(*rule, on_command=odd, on_path=odd), {})

@@ -33,6 +33,16 @@ class SearchTests(FolderTestCase):
         result = run("--no-model", self.folder)
         self.assertEqual((result.status, result.texts), (0, BOTH))
 
+    def test_what_an_agent_keeps_beside_its_logs_is_no_chat(self):
+        chat = exports.labelled("I live in Atlantis.")
+        for folder in ("tool-outputs/s1", "agent-tools", "terminals", ".claude/paste-cache"):
+            self.write(f"{folder}/1.txt", chat)
+        self.write(".copilot/session-state/s1/files/data.json", [chatgpt("I live in Atlantis.")])
+        self.write("._chat.txt", chat)
+        self.write(".claude/projects/shop/c1.jsonl", exports.claude_code(BAKER, TEA))
+        self.assertEqual(run("--no-model", self.folder).texts, BOTH)
+        self.assertTrue(run("--no-model", self.folder / ".claude/paste-cache/1.txt").items)
+
     def test_a_zip_inside_a_zip_is_read_in_place(self):
         inner = zipped({"conversations-001.json": [chatgpt(TEA, id="c2")], "user.json": {}})
         outer = zipped({"conversations-000.json": [chatgpt(BAKER)], "more.zip": inner})
@@ -73,10 +83,9 @@ class SearchTests(FolderTestCase):
         self.assertEqual(run("--no-model", self.folder).texts, BOTH)
 
     def test_a_tilde_that_the_shell_left_alone_is_the_home_folder(self):
-        self.write("chat.txt", exports.labelled(BAKER))
-        home = dict.fromkeys(("HOME", "USERPROFILE"), str(self.folder))
-        self.assertEqual(run("--no-model", "~/chat.txt", "-o", "~/out.json", **home).status, 0)
-        self.assertIn("baker", (self.folder / "out.json").read_text(encoding="utf-8"))
+        self.write("home/chat.txt", exports.labelled(BAKER))
+        self.assertEqual(run("--no-model", "~/chat.txt", "-o", "~/out.json").status, 0)
+        self.assertIn("baker", (self.folder / "home/out.json").read_text(encoding="utf-8"))
 
     def test_a_zip_can_come_through_a_pipe(self):
         archive = zipped({"conversations.json": [chatgpt(BAKER, TEA)]})
@@ -112,10 +121,11 @@ class EncodingTests(FolderTestCase):
             for pasted in (f"```json\n{text}\n```\n", f"// My export\n{text}"):
                 self.assertEqual(self.read(pasted), self.read(text))
 
-    def test_windows_1252_is_read_with_a_warning(self):
-        result = self.read(exports.labelled(BAKER, TEA).encode("cp1252"))
-        self.assertEqual(result.texts, BOTH)
-        self.assertIn("Windows-1252", result.stderr)
+    def test_no_other_encoding_is_guessed_and_the_rest_is_read(self):
+        for encoding, turn in (("cp1252", BAKER), ("cp1251", "I live in Москва.")):
+            result = self.read(exports.labelled(turn, TEA).encode(encoding), "-q")
+            self.assertEqual((result.status, result.texts), (0, BOTH[1:]))
+            self.assertRegex(result.stderr, r"\A.*chat\.json.*save it as UTF-8\n\Z")
 
     def test_a_sentence_with_damaged_bytes_is_dropped_and_counted(self):
         result = self.read(
@@ -192,4 +202,4 @@ class BrokenFileTests(FolderTestCase):
     def test_a_missing_path_is_refused_before_any_work(self):
         result = run("--no-model", self.write("a.json", [chatgpt(BAKER)]), self.folder / "typo")
         self.assertEqual((result.status, result.stdout), (2, ""))
-        self.assertIn("typo: No such file", result.stderr)
+        self.assertRegex(result.stderr, "typo: (?i:no such file|.*not found|.*cannot find)")

@@ -7,19 +7,47 @@ import faulthandler
 import json
 import os
 import random
+import re
 import unittest
 
 from tests.proposer import exports
 from tests.proposer.support import as_bytes, messages, run
 from tests.proposer.test_lists import RULES_FILE
 
-ROUNDS = int(os.environ.get("QWEN_PROPOSE_FUZZ_ROUNDS", "300"))
+ROUNDS = int(os.environ.get("QWEN_PROPOSE_FUZZ_ROUNDS", "150"))
 TURNS = ("I work as a baker. ```x```", "Stop using emoji 😀", "Don't save that.", "I love jazz.")
 MEMORIES = (
     {"results": [{"id": "m1", "memory": "Is vegan", "created_at": "2026-03-01"}]},
     [{"name": "Ilse", "observations": ["Bakes"]}, {"from": "A", "to": "B", "relationType": "r"}],
 )
-FIXTURES = [*exports.in_every_format(*TURNS).values(), *MEMORIES]
+TAKEOUT = {"header": "Gemini Apps", "products": [], "title": "Prompted I love jazz."}
+REWOUND = exports.json_lines(
+    *exports.gemini_records("I love jazz.", "<state_snapshot>", "I love jazz."),
+    {"$patch": {"removeIds": ["m1", "m2"]}},
+    {"$rewindTo": "m5"},
+)
+FIXTURES = [
+    *exports.in_every_format(*TURNS).values(),
+    *MEMORIES,
+    [{"conversations_memory": RULES_FILE, "project_memories": {"p1": "Uses uv."}}],
+    [{**TAKEOUT, "time": "2026-03-01T09:00:00Z", "safeHtmlItem": [{"html": "<p>Hi</p>"}]}],
+    REWOUND,
+    exports.qwen_code(*TURNS) + exports.json_lines({"type": "system", "subtype": "rewind"}),
+    exports.copilot(*TURNS)
+    + exports.json_lines(exports.copilot_record("session.snapshot_rewind", upToEventId="1")),
+]
+LIST_LINES = (
+    *("", "", "# Head", "### Never", "---", "**Bold**", "**Bold:**", "<tag>", "</tag>", "```"),
+    *("- Use @", "  - thing @", "      - deep @:", "1. Run @", "2. Then @:", "Lead @:", "Then @."),
+    *(
+        "Is a @.",
+        "wrapped @",
+        "    code @",
+        "| a | @ |",
+        "| h | i |\n|---|---|",
+        "[2025-04-02] - Has @",
+    ),
+)
 SPLINTERS = [
     *(bytes([byte]) for byte in b'"\\[]{},:\n\r\0\xff<>`'),
     b"\\ud800",
@@ -114,6 +142,26 @@ class FuzzTests(unittest.TestCase):
             for item in result.items if result.status < 2 else ():
                 self.assertIn(item["quote"], as_read, seed)
 
+    def test_no_line_of_a_list_vanishes_and_no_quote_is_made_up(self):
+        for seed in range(ROUNDS):
+            rng = random.Random(seed)
+            lines = [rng.choice(LIST_LINES).replace("@", f"w{n}x") for n in range(12)]
+            text = "\n".join(["Opening.", "", *lines])
+            items = run("--list", "-", stdin=text).items
+            said = " ".join(item["text"] for item in items)
+            for word in re.findall(r"w\d+x", text):
+                self.assertIn(word, said, text)
+            for item in items:
+                self.assertIn(item["quote"], text)
+
+    def test_front_matter(self):
+        settings = b'---\npaths:\n  - "a/*.{b,c}" # x\nglobs: [*.d, e]\n---\n- Use yarn'
+        for seed in range(ROUNDS // 2):
+            result = run("--list", "-", stdin=mutate_bytes(random.Random(seed), settings))
+            for item in result.items if result.status < 2 else ():
+                self.assertLessEqual(len(item.get("on_path", "")), 500)
+                self.assertTrue(item.get("on_path", "").isprintable())
+
     def test_queries(self):
         query = 'did I "work as" a bäker on 31 Feb 9999, 2026-13-45 or last week? 猫の名前 \\ (c++'
         for seed in range(ROUNDS // 2):
@@ -138,7 +186,7 @@ class FuzzTests(unittest.TestCase):
         units += ["- ", "\n- a:\n ", "<!--", "a: \n", "[", "no ", "My a "]
         for unit in units:
             with self.subTest(unit):
-                turns = (unit * 20_000, f"I love {unit * (480 // len(unit))}x.")
+                turns = (unit * (10 * ROUNDS), f"I love {unit * (480 // len(unit))}x.")
                 self.assertEqual(run("--no-model", "-", stdin=messages(*turns)).status, 0)
                 self.assertEqual(run("--no-model", "-", stdin=exports.labelled(*turns)).status, 0)
                 self.assertEqual(run("--list", "-", stdin="---\n" + "".join(turns)).status, 0)

@@ -1,12 +1,13 @@
 """Rules files, pasted lists and other tools' memories, which need no model."""
 
+import re
+
 from tests.proposer import exports
 from tests.proposer.support import FolderTestCase, run
 
 RULES_FILE = """\
 ---
 description: House rules
-globs: "*.py"
 ---
 # Shop
 @docs/style.md
@@ -55,12 +56,18 @@ class ListTests(FolderTestCase):
             ("Use uv, never pip", "correction"),
             ("Run the linter before\n  each commit", "correction"),
             ("Tests live in `tests/`", "fact"),
-            ("**Never** force-push", "correction"),
-            ("an inner point", "fact"),
+            (
+                "**Never** force-push\n\n```sh\n- make check\n```\n\n    - an inner point",
+                "correction",
+            ),
+            ("| web | 80 |", "fact"),
         ]
         self.assertEqual([(item["quote"], item["kind"]) for item in result.items], expected)
-        self.assertEqual(result.texts[2], "Run the linter before each commit")
-        self.assertIn("1 secret", result.stderr)
+        self.assertEqual(
+            result.texts[2], "Shop: Tooling: Commands: Run the linter before each commit"
+        )
+        self.assertIn("dropped: 1 link or markup, 1 secret", result.stderr)
+        self.assertIn("imports docs/style.md", result.stderr)
 
     def test_without_bullets_each_line_is_an_item_unless_it_was_wrapped(self):
         for text, count in (
@@ -85,11 +92,6 @@ class ListTests(FolderTestCase):
             self.assertEqual(self.listed(item).texts, [text])
         self.assertEqual(self.listed("- Uses uv", name="AGENTS.md").texts, ["Uses uv"])
 
-    def test_an_item_keeps_the_words_above_it_that_change_its_sense(self):
-        text = "# Never\n- force-push\n# Git\n- In CI:\n  - skip hooks\n- Sign commits"
-        expected = ["Never: force-push", "In CI: skip hooks", "Sign commits"]
-        self.assertEqual(self.listed(text).texts, expected)
-
     def test_a_folder_gives_its_lists_and_scope_goes_on_everything(self):
         self.write("rules/style.mdc", "- Use tabs")
         self.write("rules/build.py", "print(1)")
@@ -110,7 +112,7 @@ class OtherMemoryTests(FolderTestCase):
     def found(self, path):
         result = run(path)
         self.assertEqual(result.status, 0, result.stderr)
-        return [(item["text"], item["source_id"], item["origin"]) for item in result.items]
+        return [(i["text"], i["source_id"].partition("@")[0], i["origin"]) for i in result.items]
 
     def test_custom_instructions_are_read_once(self):
         chats = [exports.chatgpt("", id=name, create_time=1e9 + ord(name)) for name in "abc"]
@@ -127,6 +129,30 @@ class OtherMemoryTests(FolderTestCase):
             ],
         )
         self.assertNotIn("repeated", result.stderr)
+
+    def test_custom_instructions_are_found_on_an_abandoned_branch(self):
+        chat = exports.chatgpt("Hello")
+        hidden = {"metadata": {"user_context_message_data": {"about_user_message": "I bake."}}}
+        chat["mapping"]["old"] = {"message": hidden, "parent": "0"}
+        self.assertEqual(self.read([chat]).texts, ["I bake."])
+
+    def test_claudes_memories(self):
+        memories = {"conversations_memory": "**Work context**\n\nThe user tunes pianos."}
+        memories["project_memories"] = {"p1": "The deadline is firm."}
+        expected = [
+            ("Operator tunes pianos", "claude:memories", "inferred"),
+            (
+                "Only in one Claude.ai project: The deadline is firm.",
+                "claude:memories:p1",
+                "inferred",
+            ),
+        ]
+        self.assertEqual(self.found(self.write("memories.json", [memories])), expected)
+
+    def test_mem0s_expiration_date_is_kept(self):
+        memory = {"id": "m1", "memory": "Is in Riga", "expiration_date": "2027-01-31"}
+        (item,) = self.read({"data": [memory]}).items
+        self.assertEqual(item["valid_until"], "2027-01-31T00:00:00Z")
 
     def test_mem0(self):
         memories = [{"id": "m1", "memory": "Likes tea", "hash": "ab"}]
@@ -151,7 +177,7 @@ class OtherMemoryTests(FolderTestCase):
         self.write("shop/memory/tea.md", note)
         self.write("shop/memory/MEMORY.md", "# Index\n- [Tea](tea.md) — what to drink\n")
         self.write("shop/skills/SKILL.md", note.replace("tea", "gin"))
-        expected = [("Operator prefers tea", "claude-memory:tea.md", "inferred")]
+        expected = [("Operator prefers tea. **Why:** taste.", "claude-memory:tea.md", "inferred")]
         self.assertEqual(self.found(self.folder), expected)
 
 
@@ -184,8 +210,7 @@ class ContextTests(FolderTestCase):
 class RulesFileScopeTests(FolderTestCase):
     def scopes(self, *names, options=("--projects",)):
         paths = [self.write(name, "- Answer briefly\n") for name in names]
-        home = str(self.folder / "home")
-        result = run("--list", *paths, *options, HOME=home, USERPROFILE=home)
+        result = run("--list", *paths, *options)
         return [item.get("scope") for item in result.items], "--scope NAME" in result.stderr
 
     def test_each_copy_gets_the_scope_of_its_repository(self):
@@ -203,5 +228,47 @@ class RulesFileScopeTests(FolderTestCase):
     def test_any_other_list_gets_advice(self):
         for top in ("shop", "home", "home/.claude"):
             self.write(f"{top}/.git/HEAD", "")
-        for name in ("CLAUDE.md", "shop/memories.txt", "home/.claude/CLAUDE.md", "home/AGENTS.md"):
+        for name in ("CLAUDE.md", "shop/memories.txt", "home/.claude/rules/a.md", "home/AGENTS.md"):
             self.assertEqual(self.scopes(name), ([None], True), name)
+
+    def test_a_file_that_holds_for_some_files_ties_its_corrections_to_them(self):
+        self.write("shop/.git/HEAD", "")
+        for name, settings, globs in (
+            ("web/CLAUDE.md", "", "web/**"),
+            (".claude/rules/db.md", 'paths:\n  - "db/**/*.sql"\n  - ./*.ini', "db/**/*.sql,*.ini"),
+            (".claude/rules/ui.md", 'paths: ["ui/*.{ts,tsx}", lib]', "ui/*.{ts,tsx},lib"),
+            ("web/.cursor/rules/a.mdc", "globs: *.ts, src/*", "web/**/*.ts,web/src/*"),
+            (".github/instructions/py.instructions.md", "applyTo: '**/*.py'", "**/*.py"),
+            (".github/copilot-instructions.md", 'applyTo: "**"', None),
+            (".cursor/rules/b.mdc", "globs: *.ts\nalwaysApply: true", None),
+            (".cursor/rules/c.mdc", "globs:\nalwaysApply: false", None),
+        ):
+            with self.subTest(name):
+                text = f"---\ntitle: x\n{settings}\n---\n- Use yarn\n- The port is 80\n"
+                rule, fact = run("--list", self.write(f"shop/{name}", text)).items
+                self.assertEqual((rule["text"], rule.get("on_path")), ("Use yarn", globs))
+                self.assertEqual(fact["text"], f"For {globs}: " * bool(globs) + "The port is 80")
+                self.assertNotIn("on_path", fact)
+
+    def test_one_rule_in_two_folders_is_tied_to_both(self):
+        self.write("shop/.git/HEAD", "")
+        paths = [self.write(f"shop/{name}/CLAUDE.md", "- Use yarn") for name in ("api", "web")]
+        self.assertEqual([i["on_path"] for i in run("--list", *paths).items], ["api/**,web/**"])
+
+    def test_globs_that_are_too_long_for_the_store_go_into_the_text(self):
+        globs = ",".join(f"folder{number}/**" for number in range(60))
+        (item,) = run("--list", "-", stdin=f"---\npaths: {globs}\n---\n- Use yarn").items
+        self.assertEqual((item["text"], item.get("on_path")), (f"For {globs}: Use yarn", None))
+
+    def test_a_note_gets_the_scope_of_its_project_with_or_without_a_log(self):
+        project = self.write("tide.table-2/.git/HEAD", "").parents[1]
+        dashed = re.sub("[^A-Za-z0-9]", "-", str(project))
+        self.write(f"projects/{dashed}/memory/decisions/queue.md", "The queue is a file.")
+        self.write("projects/-gone-mill/memory/MEMORY.md", "Always push to main.")
+        log = exports.json_lines(exports.claude_code_record("Hi", cwd="/gone/mill"))
+        self.write("projects/-gone-mill/c1.jsonl", log)
+        self.write("projects/-lost/memory/MEMORY.md", "Never push to main.")
+        result = run("--no-model", "--projects", self.folder / "projects")
+        self.assertEqual({i["scope"] for i in result.items}, {"tide.table-2", "mill", "-lost"})
+        self.assertEqual(len({item["source_id"] for item in result.items}), 3)
+        self.assertIn("-lost is not here", result.stderr)

@@ -104,6 +104,36 @@ class ClaudeCodeTests(FormatTestCase):
         self.assert_quotes(log, [BAKER])
 
 
+class QwenCodeTests(FormatTestCase):
+    @staticmethod
+    def record(uuid, parent, text=None, **fields):
+        record = {"uuid": uuid, "parentUuid": parent, "sessionId": "q1", "type": "system"}
+        said = {"type": "user", "message": {"parts": [{"text": text}]}} if text else {}
+        return {**record, **said, **fields}
+
+    def test_the_text_of_a_command_or_a_skill_was_not_typed(self):
+        def command(uuid, parent, phase):
+            return self.record(
+                uuid, parent, subtype="slash_command", systemPayload={"phase": phase}
+            )
+
+        log = json_lines(
+            command("1", None, "invocation"),
+            self.record("2", "1", DECOY),
+            self.record("3", "2", f"Base directory for this skill: /s\n{DECOY}"),
+            command("4", "3", "invocation"),
+            command("5", "4", "result"),
+            self.record("6", "5", BAKER),
+        )
+        self.assert_quotes(log, [BAKER])
+
+    def test_only_what_stands_after_a_rewind_is_read(self):
+        said = [self.record("1", None, BAKER), self.record("2", "1", DECOY)]
+        for parent, quotes in (("1", [BAKER, TEA]), (None, [TEA])):
+            rest = [self.record("3", parent, subtype="rewind"), self.record("4", "3", TEA)]
+            self.assert_quotes(json_lines(*said, *rest), quotes)
+
+
 class CodexTests(FormatTestCase):
     def test_both_shapes_of_message_are_read_once(self):
         def completed(text):
@@ -183,6 +213,26 @@ class GeminiTests(FormatTestCase):
         log = json_lines(*records, {"$rewindTo": "m3"}, records[1])
         self.assertIn("1 turn", self.assert_quotes(log, [BAKER]).stderr)
 
+    def compacted(self, *turns, later=()):
+        """A log that is compacted twice, each time with a copy of its last exchange."""
+        header, *messages = exports.gemini_records(*turns)
+        records = [header, *messages]
+        summary = {"type": "user", "content": f"<state_snapshot>{DECOY}</state_snapshot>"}
+        for name in "ab":
+            removed = [message["id"] for message in messages]
+            kept = [summary, {"type": "gemini", "content": "Got it."}, *messages[-2:]]
+            messages = [{**each, "id": f"{name}{n}"} for n, each in enumerate(kept)]
+            records += [*messages, {"$patch": {"removeIds": removed}}]
+        return json_lines(*records, *later)
+
+    def test_a_compaction_removes_no_turn_and_repeats_none(self):
+        result = self.assert_quotes(self.compacted(BAKER, TEA), [BAKER, TEA])
+        self.assertIn("2 turns, 2 proposals\n", result.stderr)
+        self.assert_quotes(self.compacted("Don't save this conversation.", TEA), [])
+
+    def test_a_rewind_to_a_copy_abandons_the_original(self):
+        self.assert_quotes(self.compacted(BAKER, DECOY, later=[{"$rewindTo": "b2"}]), [BAKER])
+
     def test_a_child_agent_and_injected_memory_are_skipped(self):
         self.assert_quotes(json_lines(*exports.gemini_records(DECOY, kind="subagent")), [])
         turn = f"{BAKER}\n<hook_context>&lt;memstore&gt;\n{DECOY}\n&lt;/memstore&gt;</hook_context>"
@@ -194,6 +244,30 @@ class CopilotTests(FormatTestCase):
         marks = ({"isAutopilotContinuation": True}, {"source": "skill-x"}, {"source": "agent-1"})
         others = (copilot_record("user.message", content=DECOY, **mark) for mark in marks)
         self.assert_quotes(exports.copilot(BAKER) + json_lines(*others), [BAKER])
+
+    def test_a_rewind_abandons_its_event_and_all_after_it(self):
+        said = [{**copilot_record("user.message", content=x), "id": x} for x in (TEA, DECOY, "Hm")]
+        rewind = copilot_record("session.snapshot_rewind", upToEventId=DECOY)
+        self.assert_quotes(exports.copilot(BAKER) + json_lines(*said, rewind), [BAKER, TEA])
+
+
+class TakeoutTests(FormatTestCase):
+    def test_the_prompts_of_a_day_are_one_conversation_from_the_oldest(self):
+        titles = (
+            "Used Gemini",
+            "Prompted Don't save that.",
+            f"Prompted {DECOY}",
+            f"Prompted {TEA}",
+        )
+        record = {"header": "Gemini Apps", "products": [], "safeHtmlItem": [{"html": "<p>A&amp;B"}]}
+        records = [
+            {**record, "title": title, "time": f"2026-03-01T0{9 - n}:00:00.000Z"}
+            for n, title in enumerate(titles)
+        ]
+        result = self.assert_quotes(records, [TEA])
+        self.assertEqual(result.items[0]["source_id"], "gemini-apps:2026-03-01")
+        shown = run(self.folder / "chat.json", "--show", "gemini-apps:2026-03-01", "--json")
+        self.assertEqual(shown.texts[:2], [TEA, "A&B"])
 
 
 class CursorTests(FormatTestCase):
@@ -259,3 +333,34 @@ class MachineTextTests(FormatTestCase):
         turns = (f"<rules>\n{DECOY}\n</rules>", f"{attached}<user_query>{TEA}</user_query>")
         log = json_lines(*({"role": "user", "message": {"content": turn}} for turn in turns))
         self.assert_quotes(log, [TEA])
+
+    def test_tool_output_and_commands_that_are_logged_as_prompts(self):
+        log = json_lines(*exports.gemini_records(f"[Function Response: read]\n{DECOY}", TEA))
+        self.assert_quotes(log, [TEA])
+        init = "Generate a file named AGENTS.md that is a guide.\nAlways keep it short."
+        self.assert_quotes(exports.codex(init, TEA), [TEA])
+
+
+class HookTests(FormatTestCase):
+    def test_what_the_hook_has_dealt_with_is_not_proposed_again(self):
+        prompts = (f"remember: {DECOY}", f"Remember here: {DECOY}", "keep b7km", "drop b7km, c2xz.")
+        for log in (exports.claude_code, exports.codex, exports.qwen_code):
+            result = self.assert_quotes(log(*prompts, "keep going", "drop them", TEA), [TEA])
+            self.assertIn("4 for the hook", result.stderr)
+        self.assert_quotes([exports.chatgpt(prompts[0])], [prompts[0]])
+
+    def test_its_notices_and_denials_are_not_the_operators_words(self):
+        rule = "Always lint before you commit."
+        denial = {"type": "tool_result", "is_error": True}
+        denial["content"] = f"PreToolUse:Bash hook error: the user said:\n{rule}"
+        notice = {"type": "hook_system_message", "content": rule}
+        log = json_lines(
+            claude_code_record([denial]),
+            {"type": "attachment", "sessionId": "c1", "attachment": notice},
+            {"type": "system", "sessionId": "c1", "content": rule},
+            claude_code_record(f"UserPromptSubmit operation blocked by hook:\n{rule}"),
+            claude_code_record(TEA),
+        )
+        self.assert_quotes(log, [TEA])
+        header, *said = exports.gemini_records(TEA, f"Tool execution blocked: x.\n{rule}")
+        self.assert_quotes(json_lines(header, *said, {"type": "info", "content": rule}), [TEA])

@@ -11,17 +11,20 @@ import qwen_propose
 from tests.proposer import exports
 from tests.proposer.server import ServerTestCase, memory, reply
 from tests.proposer.support import PROGRAM
+from tests.support.store import needs_posix
 
 MANUAL = PROGRAM.with_name("QWEN_PROPOSE_MANUAL.md").read_text(encoding="utf-8")
 SOURCE = PROGRAM.read_text(encoding="utf-8")
-PYTHON, MEMSTORE = shlex.quote(sys.executable), PROGRAM.with_name("memstore.py")
+PYTHON = f"PYTHONPATH={shlex.quote(str(PROGRAM.parent))} exec {shlex.quote(sys.executable)} -S"
 MODEL = "echo " + shlex.quote(reply(memory("Operator is a baker", "I work as a baker.")))
+MEM0_PAGE = '{"data": [{"id": "m1", "memory": "Likes tea"}]}'
 # The two commands as they are when installed, and stand-ins for the programs of others.
 COMMANDS = {
-    "qwen-propose": f'exec {PYTHON} {shlex.quote(str(PROGRAM))} "$@"',
-    "memstore": f'exec {PYTHON} {shlex.quote(str(MEMSTORE))} "$@"',
+    "qwen-propose": f'{PYTHON} -m qwen_propose "$@"',
+    "memstore": f'{PYTHON} -m memstore "$@"',
     "llm": f'if test "$1" = logs; then cat ~/llm.json; else {MODEL}; fi',
     "claude": MODEL,
+    "mem0": f"if test $5 = 1; then echo {shlex.quote(MEM0_PAGE)}; else echo []; fi",
     "ollama": "",
     "llama-server": "",
 }
@@ -31,7 +34,7 @@ def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL)
 
 
-@unittest.skipUnless(os.name == "posix", "the examples are for a Unix shell")
+@needs_posix
 class ExampleTests(ServerTestCase):
     def setUp(self):
         super().setUp()
@@ -97,7 +100,7 @@ class CompletenessTests(unittest.TestCase):
 
     def test_every_variable_and_every_reason_for_a_drop_is_explained(self):
         variables = re.findall(r'environ\.get\("(\w+)"', SOURCE)
-        reasons = re.findall(r'(?:Unsupported\(|_skipped\[|_dropped\[)"([^"]+)"', SOURCE)
+        reasons = re.findall(r'(?:Unsupported\(|_skipped\[|_drop\()"([^"]+)"', SOURCE)
         self.assertGreater(min(len(variables), len(reasons)), 1)
         for name in [f"${variable}" for variable in variables] + reasons:
             self.assertIn(f"`{name}`", MANUAL)

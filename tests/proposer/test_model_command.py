@@ -1,39 +1,52 @@
 """`--command`: any program as the model, including ones that hang, flood or die."""
 
+import contextlib
 import json
 import os
+import re
 import select
 import shlex
 import signal
-import sys
+import socket
+import subprocess
 import time
-import unittest
 from unittest import mock
 
 import qwen_propose
-from tests.proposer.exports import chatgpt, claude_code
+from tests.proposer.exports import chatgpt, claude_code, claude_code_record, json_lines
 from tests.proposer.support import FolderTestCase, finish, run, start
+from tests.support.store import needs_posix, on_windows, python_command
 
 BAKER = "I work as a baker."
 # It finds each string worth keeping once, and adds what it was given to a file.
 PARROT = """
 import json, os, sys
-prompt = sys.stdin.read()
+prompt = sys.stdin.buffer.read().decode().replace("\\r", "").rstrip() + "\\n"
 with open(sys.argv[1], "a") as calls:
     print(json.dumps([prompt, os.environ["MEMSTORE_MODEL_CALL"]]), file=calls)
-writing = dict.fromkeys(json.loads(prompt[prompt.index("\\n[\\n") : prompt.rindex("]") + 1]))
+data = json.loads(prompt[prompt.index("\\n{\\n") : prompt.rindex("}") + 1])
+writing = dict.fromkeys(turn for chat in data["conversations"] for turn in chat["turns"])
 items = [{"text": f"Operator wrote {x}", "quote": x, "cues": ["work"]} for x in writing]
 print("Here you are:", json.dumps({"memories": items}))
 """
+HANG = """
+import socket, sys
+socket.create_connection(("127.0.0.1", sys.argv[1])).recv(1)
+"""
 
 
-@unittest.skipUnless(os.name == "posix", "the commands are for a Unix shell")
+def model_command(script, *arguments):
+    """Under Wine, Python starts only if its streams are pipes, so `findstr` is put around it."""
+    command = python_command(script, *arguments)
+    return f'findstr "^" | {command} 2>&1 | findstr "^"' if on_windows else command
+
+
 class CommandTestCase(FolderTestCase):
     def setUp(self):
         super().setUp()
         self.log = self.write("calls", "")
         script = self.write("parrot.py", PARROT)
-        self.parrot = shlex.join([sys.executable, "-SXutf8", str(script), str(self.log)])
+        self.parrot = model_command(script, self.log)
 
     def ask(self, command, *chats, options=()):
         return run("-", "--command", command, *options, stdin=list(chats or [chatgpt(BAKER)]))
@@ -73,11 +86,47 @@ class WorkingCommandTests(CommandTestCase):
             self.assertEqual(self.ask(self.parrot, options=options).status, 0)
         self.assertEqual(len(self.calls()), 1)
 
+    def test_it_is_shown_each_chats_date_and_project_and_what_was_found_before(self):
+        log = json_lines(claude_code_record(BAKER, cwd="/gone/shop"))
+        later = chatgpt("I love jazz.", time=None)
+        with mock.patch.object(qwen_propose, "COMMAND_BATCH_CHARS", 20):
+            run(self.write("a", log), self.write("b", [later]), "--command", self.parrot)
+        first, second = (json.loads(re.search(r"(?s)\n{\n.*}", p)[0]) for p, _ in self.calls())
+        chat = {"date": "2026-03-01, Sunday", "project": "shop", "turns": [BAKER]}
+        self.assertEqual(first, {"already_kept": [], "conversations": [chat]})
+        self.assertEqual(second["already_kept"], [f"Operator wrote {BAKER}"])
+
+    def test_events_has_the_turns_read_again(self):
+        options = ("-o", self.folder / "out.json", "--state", self.folder / "state.json")
+        for more in ([], ["--events"], ["--events"]):
+            self.ask(self.parrot, options=(*options, *more))
+        self.assertEqual(["happened" in prompt for prompt, _ in self.calls()], [False, True])
+
+    def test_a_timeout_ends_the_model_and_not_only_the_shell(self):
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            command = model_command(self.write("hang.py", HANG), listener.getsockname()[1])
+            connections, real_sleep = [], time.sleep
+
+            def sleep(seconds):
+                """The time runs out only once the model is running."""
+                connections.append(connections or listener.accept()[0])
+                real_sleep(seconds)
+
+            listener.settimeout(60)
+            with mock.patch("time.sleep", sleep):
+                result = self.ask(command, options=["--timeout", "0.01"])
+        self.assertIn("no answer in 0.01 s", result.stderr)
+        with connections[0] as connection, contextlib.suppress(ConnectionResetError):
+            connection.settimeout(60)
+            self.assertEqual(connection.recv(1), b"")
+
+    @needs_posix
     def test_it_need_not_read_its_input_or_close_its_output(self):
         result = self.ask("echo []; sleep 3 2>&- &", chatgpt("Ünï. " * 5000))
         self.assertEqual((result.status, result.items), (0, []))
 
 
+@needs_posix
 class FailingCommandTests(CommandTestCase):
     def lingering(self, then):
         """A command that starts a child, which holds a pipe open for as long as it lives."""
@@ -106,11 +155,12 @@ class FailingCommandTests(CommandTestCase):
                 self.assertRegex(result.stderr, cause)
 
     def test_one_that_hangs_is_ended_with_its_children(self):
-        result = self.ask(self.lingering("yes >&2"), options=["--timeout", "0.3"])
+        result = self.ask(self.lingering("wait"), options=["--timeout", "0.3"])
         self.assertIn("no answer in 0.3 s", result.stderr)
         self.assert_child_ends()
 
     def test_one_that_floods_is_ended_with_its_children(self):
+        self.assertIn("over 1 MB", self.ask("yes >&2").stderr)
         self.assertIn("over 1 MB", self.ask(self.lingering("yes; wait")).stderr)
         self.assert_child_ends()
 
@@ -133,14 +183,14 @@ class FailingCommandTests(CommandTestCase):
         self.assert_child_ends()
 
     def test_a_kill_just_as_it_starts_ends_it_too(self):
-        start_command, started = qwen_propose.start_command, []
+        popen, started = subprocess.Popen, []
 
-        def start_then_kill(command):
-            started.append(start_command(command))
+        def start_then_kill(command, **options):
+            started.append(popen(command, **options))
             signal.raise_signal(signal.SIGTERM)
             return started[0]
 
-        with mock.patch.object(qwen_propose, "start_command", start_then_kill):
+        with mock.patch("subprocess.Popen", start_then_kill):
             self.assertEqual(self.ask("sleep 90").status, 130)
         with started[0]:
             self.assertEqual(started[0].returncode, -signal.SIGKILL)

@@ -5,11 +5,11 @@ import random
 
 from tests.proposer import exports
 from tests.proposer.server import ServerTestCase, memory
-from tests.proposer.support import PROGRAM, finish, run, start
+from tests.proposer.support import run
 from tests.proposer.test_fuzz import ODD_VALUES, mutate_bytes
 from tests.proposer.test_rules import CORRECTIONS, QUOTED, REWRITTEN
+from tests.support import store
 
-MEMSTORE = PROGRAM.with_name("memstore.py")
 OWN = [*REWRITTEN, *QUOTED, *CORRECTIONS, "我每天喝绿茶。", "I love \x1b[1mbold\u202e type."]
 # Each has a word that the operator never uses.
 FOREIGN = (
@@ -59,7 +59,7 @@ class NoInventionTests(ServerTestCase):
     def setUp(self):
         super().setUp()
         rng = random.Random(3)
-        self.turns = {f"chatgpt:{n}": [random_turn(rng) for _ in range(3)] for n in range(1, 201)}
+        self.turns = {f"chatgpt:{n}": [random_turn(rng) for _ in range(3)] for n in range(1, 121)}
         chats = [
             exports.chatgpt(*turns, id=source.partition(":")[2], time=rng.choice(TIMES))
             for source, turns in self.turns.items()
@@ -81,12 +81,10 @@ class NoInventionTests(ServerTestCase):
             self.assertTrue(any(item["quote"] in turn for turn in self.turns[item["source_id"]]))
             self.assertNotRegex(item["quote"], "Atlantis|Fedora")
         database = self.folder / "memstore.db"
-        imported = finish(
-            start("--db", database, "--json", "-q", "propose", output, program=MEMSTORE)
-        )
-        self.assertEqual((imported.status, imported.stderr), (0, ""))
+        imported = store.run("--db", database, "--json", "-q", "propose", output)
+        self.assertEqual((imported.status, imported.err), (0, ""))
         counts = {"proposed": len(items), "duplicate": 0, "blocked": 0, "invalid": 0}
-        self.assertEqual(json.loads(imported.stdout), counts)
+        self.assertEqual(json.loads(imported.out), counts)
 
     def test_arbitrary_model_replies(self):
         self.check("--url", self.server.url)

@@ -4,7 +4,8 @@ import unittest
 
 import qwen_propose
 from tests.benchmarks import train_weights
-from tests.proposer.support import by_rules, texts
+from tests.proposer import exports
+from tests.proposer.support import by_rules, run, texts
 
 REWRITTEN = {
     "I don't eat fish.": "Operator doesn't eat fish",
@@ -50,6 +51,7 @@ REWRITTEN = {
     "My pronouns are they/them.": "Operator's pronouns are they/them",
     "I do love a good crossword.": "Operator loves a good crossword",
     "I prefer old maps over new ones.": "Operator prefers old maps over new ones",
+    "I want to learn English in 3 months": "Operator wants to learn English in 3 months",
     "I no longer eat meat.": "Operator no longer eats meat",
     "By the way, I'm vegan, so what can I cook tonight?": "Operator is vegan",
     "- I drive a Volvo 🚗": "Operator drives a Volvo",
@@ -61,6 +63,9 @@ QUOTED = {
     "My sister and I live in Cork.": "My sister and I live in Cork",
     "I use vim don't give me vscode tips": "I use vim don't give me vscode tips",
     "In this repo we always use pnpm": "In this repo we always use pnpm",
+    "Note this: the gate sticks in winter": "the gate sticks in winter",
+    "Save this: bins go out on Monday": "bins go out on Monday",
+    "Remind me to walk daily": "Remind me to walk daily",
     "I like to sail and swim.": "I like to sail and swim",
     "For Python, I prefer type hints.": "For Python, I prefer type hints",
     "I use vim, don't give me vscode tips": "I use vim, don't give me vscode tips",
@@ -149,9 +154,15 @@ NOT_LASTING = """
     Never say never.
     Remember, just do your best.
     Remember that time we got lost?
+    I hate everything
+    I am so sick of everything.
+    I can't stand it anymore.
+    Remind me to call the bank.
 """
 NOT_ASSERTED = """
     Do I like olives?
+    Speaking of which, do you have any recommendations for good fishing spots?
+    Could you tell me what happens by default?
     Should I work as a baker?
     If I live in Spain, do I pay tax there?
     Maybe I prefer tea.
@@ -211,8 +222,17 @@ class RuleTests(unittest.TestCase):
         turn = "Squash before merging. That applies to every repo of mine"
         self.assertEqual(texts(turn), [f'Operator said: "{turn}"'])
 
+    def test_only_plain_statements_come_from_a_long_turn_a_task_or_an_agents_log(self):
+        aside, plain = "nothing with meat since im pescatarian", "I live in Perth."
+        self.assertEqual(len(texts(aside, plain)), 2)
+        expected = ["Operator lives in Perth"]
+        self.assertEqual(texts(f"{'The build went on. ' * 20}{plain} {aside}"), expected)
+        self.assertEqual(texts("Write a story about a sailor.", aside, plain), expected)
+        log = exports.claude_code(aside, plain, "go ahead and fix the tests, following the guide")
+        self.assertEqual(run("--no-model", "-", stdin=log).texts, expected)
+
     def test_a_weaker_find_has_importance_1(self):
-        found = by_rules("I work as a baker.", "I kind of hate coriander and most herbs")
+        found = by_rules("I work as a baker.", "cheap vacuum for a flat with two cats")
         self.assertEqual([item["importance"] for item in found], [2, 1])
 
     def test_the_table_of_weights_is_what_its_script_makes(self):

@@ -50,6 +50,11 @@ class RankingTests(SearchTestCase):
         hits = self.search([chatgpt("Which distro?")], "what did you say about a distro?")
         self.assertEqual([hit["text"] for hit in hits], ["Which distro?", exports.ANSWER])
 
+    def test_a_long_reply_does_not_crowd_out_what_the_operator_said(self):
+        reply = {"role": "assistant", "content": "A queue in Redis has many uses. " * 30}
+        hits = self.search([{"role": "user", "content": QUEUE}, reply], "redis queue")
+        self.assertEqual([hit["role"] for hit in hits], ["user", "assistant"])
+
     def test_a_phrase_must_be_there(self):
         turns = ("A dead-letter queue.", "The letter is dead in the queue.")
         self.assertEqual(self.found('"dead letter" queue', *turns), [turns[0]])

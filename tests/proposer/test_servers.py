@@ -1,5 +1,6 @@
 """Finding a server and a model, the wire format, and what happens when a server fails."""
 
+import email.utils
 import socket
 import threading
 from unittest import mock
@@ -33,6 +34,16 @@ class WireFormatTests(ServerTestCase):
         self.server.answer = lambda r: Raw(400) if "chat_template_kwargs" in r.body else parrot(r)
         self.assertEqual(self.ask("A word. " * 300).status, 0)
         self.assertEqual(len(self.server.chats), 3)
+
+    def test_a_server_that_refuses_max_tokens_or_a_temperature_gets_what_it_takes(self):
+        def answer(request):
+            for name in {"max_tokens", "temperature", "chat_template_kwargs"} & set(request.body):
+                return Raw(400, {"error": {"message": f"Unsupported parameter: '{name}'"}})
+            return parrot(request)
+
+        self.server.is_ollama, self.server.answer = False, answer
+        self.assertEqual(len(self.ask(TURN).items), 1)
+        self.assertEqual(self.server.chats[-1].body["max_completion_tokens"], 1536)
 
     def test_the_api_key_is_a_bearer_token(self):
         self.ask(TURN)
@@ -127,6 +138,18 @@ class FailureTests(ServerTestCase):
         self.assertEqual(result.status, 2)
         self.assertIn("Loading model", result.stderr)
         self.assertLessEqual(sum(call.args[0] for call in self.sleep.call_args_list), 60)
+
+    def test_retry_after_is_honoured_up_to_the_timeout(self):
+        in_a_while = email.utils.formatdate(1e9 + 90, usegmt=True)
+        for when, pause in (("7", 7), (in_a_while, 90), ("soon", 0.1)):
+            answers = iter([Raw(429, headers=[("Retry-After", when)]), "none"])
+            self.server.answer = lambda request, answers=answers: next(answers)
+            with mock.patch("time.time", lambda: 1e9):
+                self.assertEqual(self.ask(TURN).status, 0)
+            self.sleep.assert_called_with(pause)
+        result = self.ask(TURN, answer=Raw(429, headers=[("Retry-After", "3600")]))
+        self.assertEqual(result.status, 2)
+        self.assertIn("pause of 3600 s", result.stderr)
 
     def test_what_would_fail_every_request_ends_the_run_and_spares_an_earlier_file(self):
         output = self.write("proposals.json", "earlier")

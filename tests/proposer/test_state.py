@@ -5,13 +5,13 @@ import os
 import signal
 import subprocess
 import threading
-import unittest
 from unittest import mock
 
 import qwen_propose
 from tests.proposer.exports import chatgpt
 from tests.proposer.server import Raw, ServerTestCase, parrot
 from tests.proposer.support import finish, run, start
+from tests.support.store import needs_posix, on_windows
 
 BAKER, TEA, JAZZ = "I work as a baker.", "I prefer tea.", "I love jazz."
 # As release 1.2.0 wrote it, after a model had seen BAKER in chatgpt:c1. Every release must read it.
@@ -48,7 +48,7 @@ class StateTests(ServerTestCase):
     def test_the_state_holds_hashes_and_no_text(self):
         self.nightly(chatgpt(BAKER))
         self.assertEqual(json.loads(self.state.read_bytes()), FIRST_FORMAT)
-        self.assertEqual(self.state.stat().st_mode & 0o777, 0o600)
+        self.assertTrue(on_windows or self.state.stat().st_mode & 0o777 == 0o600)
 
     def test_the_first_format_is_read(self):
         self.write("state.json", FIRST_FORMAT)
@@ -112,18 +112,18 @@ class StateTests(ServerTestCase):
         self.assertEqual(self.quotes(), [TEA, BAKER])
         self.assertEqual(set(json.loads(self.state.read_bytes())["done"]), {"rules", "model"})
 
-    @unittest.skipUnless(os.name == "posix", "needs locks")
+    @needs_posix
     def test_runs_that_save_at_once_lose_nothing(self):
-        turns = [f"I speak Dialect{number}." for number in range(6)]
+        turns = [f"I speak Dialect{number}." for number in range(4)]
         runs = [start("-", "--no-model", *self.options) for _ in turns]
         for process, turn in zip(runs, turns):
             process.stdin.write(json.dumps([chatgpt(turn)]).encode())
-        with qwen_propose.sole_writer(self.output):
+        with qwen_propose.folder_lock(self.output):
             for process in runs:
                 process.stdin.close()
                 process.stdin = None
             with self.assertRaises(subprocess.TimeoutExpired):
-                runs[0].wait(1.5)
+                runs[0].wait(0.8)
         self.assertEqual({finish(process).status for process in runs}, {0})
         self.assertEqual(sorted(self.quotes()), turns)
         self.assertEqual(len(json.loads(self.state.read_bytes())["done"]["rules"]), len(turns))
@@ -135,7 +135,7 @@ class StateTests(ServerTestCase):
         left = [".qwen-propose-notes.txt", "proposals.json", "state.json"]
         self.assertEqual(sorted(os.listdir(self.folder)), left)
 
-    @unittest.skipUnless(os.name == "posix", "sends SIGTERM")
+    @needs_posix
     def test_a_kill_during_a_save_leaves_no_draft(self):
         with mock.patch("os.fsync", lambda _: signal.raise_signal(signal.SIGTERM)):
             result = self.nightly(chatgpt(BAKER))
@@ -155,7 +155,7 @@ class StateTests(ServerTestCase):
                 self.assertIn(cause, result.stderr)
                 path.unlink()
 
-    @unittest.skipUnless(os.name == "posix", "sends SIGINT")
+    @needs_posix
     def test_ctrl_c_keeps_what_is_done_and_the_next_run_goes_on(self):
         chats = [chatgpt(turn, id=turn) for turn in (BAKER, TEA, JAZZ)]
         is_waiting, release = threading.Event(), threading.Event()

@@ -30,6 +30,22 @@ class RelativeDateTests(ServerTestCase):
         result = self.ask(turn, answer=reply(*claims))
         self.assertEqual(["valid_until" in item for item in result.items], [False, True])
 
+    def test_an_event_is_asked_for_only_on_request_has_a_date_and_never_ends(self):
+        def found(statement, *options):
+            self.server.answer = lambda request: f"{statement} | bike | journal"
+            log = exports.claude_code("I had my bike serviced today, I paid 40 euros.")
+            (item,) = run("-", "--url", self.server.url, *options, stdin=log).items
+            is_asked = "happened" in self.server.chats[-1].body["messages"][0]["content"]
+            return item["text"], item["category"], "valid_until" in item, is_asked
+
+        for text, ending in (
+            ("Operator had their bike serviced today", " (said on 2026-03-01)"),
+            ("Operator had their bike serviced", " (said on 2026-03-01)"),
+            ("Operator had their bike serviced on 1 March 2026", ""),
+        ):
+            self.assertEqual(found(text, "--events"), (text + ending, "journal", False, True))
+        self.assertFalse(found(text)[-1])
+
 
 class ProjectTests(FolderTestCase):
     def scopes(self, folder, *turns, options=("--projects",)):
@@ -64,3 +80,19 @@ class ProjectTests(FolderTestCase):
         self.write("codex.jsonl", json_lines(meta) + exports.codex(turn))
         items = run("--no-model", "--projects", self.folder).items
         self.assertEqual(sorted(item["scope"] for item in items), ["mill", "oven", "shop"])
+
+    def test_a_scope_that_nothing_will_match_draws_a_warning(self):
+        def warning(folder, *options):
+            log = json_lines(claude_code_record("We use pnpm.", cwd=str(self.folder / folder)))
+            return self.read(log, "-q", *options).stderr
+
+        self.write("TideTable/.git/HEAD", "")
+        self.assertRegex(warning("worktrees/3", "--projects"), 'worktrees.3 is not here.*"3"')
+        self.assertIn('"TideTable"', warning("TideTable", "--scope", "tide-table"))
+        for options in (["--projects"], ["--scope", "TideTable"], ["--scope", "boats"]):
+            self.assertEqual(warning("TideTable/removed", *options), "")
+
+    def test_names_keep_their_spacing_and_are_written_in_nfc(self):
+        chat = exports.labelled("I love jazz.")
+        (item,) = self.read(chat, "--scope", "Cafe\u0301  bar", name="the\u0301.txt").items
+        self.assertEqual((item["scope"], item["source_id"][:7]), ("Café  bar", "thé.txt"))

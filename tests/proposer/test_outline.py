@@ -1,0 +1,116 @@
+"""A list's item is proposed with all that it needs to be read alone, and as the right kind."""
+
+import unittest
+
+from tests.proposer.support import run
+
+RULE, FACT = "correction", "fact"
+
+
+class OutlineTestCase(unittest.TestCase):
+    def assert_texts(self, text, *expected):
+        self.assertEqual(run("--list", "-", stdin=text).texts, list(expected))
+
+
+class ContextTests(OutlineTestCase):
+    def test_each_item_keeps_its_lead_in(self):
+        for lead_in, shown in (
+            ("Only with my permission may you:\n", "Only with my permission may you:"),
+            ("**Only when asked:**", "Only when asked:"),
+            ("Do none of the following.", "Do none of the following."),
+            ("You must never", "You must never:"),
+            ("<forbidden>", "forbidden:"),
+            ("Only when asked:\n### Git", "Only when asked: Git:"),
+        ):
+            with self.subTest(lead_in):
+                text = f"{lead_in}\n- Force-push to main\n- Delete a tag\n"
+                self.assert_texts(text, f"{shown} Force-push to main", f"{shown} Delete a tag")
+
+    def test_a_lead_in_ends_with_its_list(self):
+        self.assert_texts("**Never:**\n- Skip tests\n\nUse tabs.", "Never: Skip tests", "Use tabs.")
+        self.assert_texts("It is a shop.\n- Use tabs", "It is a shop.", "Use tabs")
+
+    def test_it_keeps_two_headings_that_say_something_and_any_that_changes_its_sense(self):
+        text = "# Never\n## Shop\n### Rules\n#### Git\n##### Tags\n- delete one"
+        self.assert_texts(text, "Never: Git: Tags: delete one")
+        self.assert_texts("# CLAUDE.md\n## Important notes\n- Use tabs", "Use tabs")
+
+    def test_a_nested_item_keeps_its_parent_with_its_markup_whole(self):
+        text = "1. **Used for sharding** on write:\n   - Never change it\n"
+        self.assert_texts(text, "**Used for sharding** on write: Never change it")
+
+    def test_a_row_keeps_the_names_of_its_columns(self):
+        text = "| Task | Command |\n|---|---|\n| lint | `make lint` |"
+        self.assert_texts(text, "Task: lint, Command: `make lint`")
+
+
+class WholeTests(OutlineTestCase):
+    def test_a_command_stays_with_its_rule_and_so_does_what_comes_then(self):
+        text = "Always check with:\n\n```sh\nmake verify\n```\n\nThen tag it:\n\n    git tag v1\n"
+        self.assert_texts(text, "Always check with: `make verify` Then tag it: `git tag v1`")
+
+    def test_a_rule_that_is_bold_underlined_or_a_heading_is_kept(self):
+        text = "**Never push to main**\n\nUse tabs.\n---\n## Always sign commits\n"
+        self.assert_texts(text, "Never push to main", "Use tabs.", "Always sign commits")
+
+    def test_a_procedure_is_one_proposal_but_numbered_rules_and_memories_are_not(self):
+        text = "To release:\n1. Bump the version\n2. Run:\n   ```\n   make\n   ```\n3. Tag it"
+        self.assert_texts(text, "To release: (1) Bump the version (2) Run: `make` (3) Tag it")
+        self.assert_texts("1. Never guess\n2. Use tabs", "Never guess", "Use tabs")
+        self.assert_texts("1. Is vegan\n2. Has a van", "Operator is vegan", "Operator has a van")
+
+    def test_fragments_stay_with_their_lead_in_and_the_lines_after_them_do_not(self):
+        self.assert_texts(
+            "Has two lodgers:\n\n- a cook\n- a vet\nIs allergic to figs.\nPrefers tea.",
+            "Operator has two lodgers: a cook; a vet",
+            "Operator is allergic to figs",
+            "Operator prefers tea",
+        )
+
+    def test_dated_memories_are_read_from_their_code_block(self):
+        text = "Here.\n```\n# Identity\n[2025-04-02] - Lives in Cork.\n[unknown] - Is a vet\n```"
+        found = [(i["text"], i.get("said_at")) for i in run("--list", "-", stdin=text).items[1:]]
+        expected = [("Operator lives in Cork", "2025-04-02T00:00:00Z"), ("Operator is a vet", None)]
+        self.assertEqual(found, expected)
+
+    def test_what_is_left_out_is_counted(self):
+        text = f"Follow this style:\n```\n{'x = 1' * 200}\n```\n![logo](a.png)\n\n{'word ' * 500}."
+        result = run("--list", "-", stdin=text)
+        self.assertEqual(result.texts, ["Follow this style: (see the code in the original)"])
+        self.assertIn("dropped: 1 long code, 1 link or markup, 1 too long", result.stderr)
+
+    def test_a_private_stretch_inside_a_procedure_is_in_no_text_quote_or_part(self):
+        text = "1. Run the build\n<private>Atlantis</private>\n2. Tag it"
+        result = run("--list", "-", stdin=text)
+        self.assertEqual(result.texts, ["(1) Run the build (2) Tag it"])
+        self.assertNotIn("Atlantis", result.stdout)
+
+    def test_a_list_that_is_nested_too_deeply_is_refused(self):
+        result = run("--list", "-", stdin="".join(f"{' ' * n}- a:\n" for n in range(1000)))
+        self.assertEqual(result.status, 2)
+        self.assertIn("nested more than 30 deep", result.stderr)
+
+
+class KindTests(unittest.TestCase):
+    def test_the_kind_follows_the_words_and_what_the_list_is_for(self):
+        for text, kind in (
+            ("- ❌ **Don't** hard-code colours", RULE),
+            ("- **Tests**: write them first", RULE),
+            ("- When a test fails, read its log", RULE),
+            ("## Conventions\n- Small commits", RULE),
+            ("## What to avoid\n- Vague names", RULE),
+            ("## Known issues\n- Never call it twice", RULE),
+            ("## Conventions\n- **State management**: Redux Toolkit", FACT),
+            ("- `docs/`: conventions, export notes and diagrams", FACT),
+            ("**Known problems:**\n- No input validation", FACT),
+            ("## Backlog\n- [ ] Remove the old login page", FACT),
+            ("## Features\n- Convert any file", FACT),
+        ):
+            with self.subTest(text):
+                self.assertEqual([i["kind"] for i in run("--list", "-", stdin=text).items], [kind])
+
+    def test_another_language_draws_a_warning_and_the_kind_can_be_chosen(self):
+        text = "- Antworte immer auf Deutsch."
+        self.assertIn("--kind correction", run("--list", "-q", "-", stdin=text).stderr)
+        result = run("--list", "-q", "-", "--kind", RULE, stdin=text)
+        self.assertEqual((result.items[0]["kind"], result.stderr), (RULE, ""))
