@@ -3244,7 +3244,7 @@ class Editor:
             quotes = [candidate.quote, *parts.get(candidate, ())]
             source = candidate.source_id or ""
             is_known = self.is_stored(candidate)
-            if not is_known and former_source(source) != source:
+            if not is_known and (candidate in parts or former_source(source) != source):
                 known = imported_quotes(former_source(source), candidate.scope)
                 is_known = not known.isdisjoint(map(fingerprint, quotes))
             if is_known:
@@ -3544,7 +3544,10 @@ class Embedder(NamedTuple):
 
 def embeddings_url(given: str) -> str:
     base = given.strip().rstrip("/").removesuffix("/embeddings").removesuffix("/v1")
-    base = base if "://" in base else "http://" + base
+    if "://" not in base:  # A bare host is taken for Ollama's, as Ollama itself takes it.
+        host, slash, path = base.partition("/")
+        port = "" if re.search(r":\d+$", host) else ":11434"
+        base = f"http://{host}{port}{slash}{path}"
     if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w./~-]*)?", base):
         raise MemstoreError(f"{excerpt(given)} is not an address like http://127.0.0.1:11434")
     return base + "/v1/embeddings"
@@ -5426,8 +5429,8 @@ UNUSED_DAYS = 60
 class Note(NamedTuple):
     """One line of the record.
 
-    With `via` "hook", "mcp" or "inject", its ids went to a model: `recalled` as strong matches of
-    a request, and `listed` for any other reason. Three other kinds of line send nothing. "reset"
+    With `via` "hook", "mcp" or "inject", its ids went to a model, and those in `recalled` were
+    strong matches of a request. Three other kinds of line send nothing. "reset"
     says that the conversation lost its context, "used" that a prompt matched entries which the
     model already had, and "shown" that the operator saw proposals.
     """
@@ -5445,7 +5448,9 @@ class Note(NamedTuple):
 
     @property
     def sent(self) -> list[int]:
-        return [] if self.via in ("used", "shown") else self.listed + self.recalled
+        if self.via in ("used", "shown"):
+            return []
+        return self.listed + [number for number in self.recalled if number not in self.listed]
 
     @property
     def used(self) -> list[int]:
@@ -5525,7 +5530,7 @@ class UseRecord:
         self, via: str, matches: list[Match], conversation: str = NO_CONVERSATION, host: str = ""
     ) -> bool:
         """Only strong matches count as use. If all did, the brief would keep choosing the same."""
-        listed = [match.entry.id for match in matches if not match.is_strong]
+        listed = [match.entry.id for match in matches]
         recalled = [match.entry.id for match in matches if match.is_strong]
         return self.add(via, conversation, listed, recalled, host)
 
@@ -7839,10 +7844,9 @@ def run_tidy(call: Call) -> None:
 
 # -- Review ----------------------------------------------------------------------------------------
 
-REVIEW_KEYS = "a approve  r reject  e edit  {}s skip  u undo  ? more  q quit"
 MORE_REVIEW_KEYS = """  1-3 approve at that importance   x replace a close entry
   k   switch fact and correction   p set or clear the scope
-  h   share a flagged entry with assistants, or stop that"""
+  h   share a flagged entry        u undo the last decision"""
 
 
 class Walk:
@@ -7885,7 +7889,9 @@ class Walk:
         heading, *lines = card(self.store, draft, close, compact=True)
         print(f"\n[{self.position + 1}/{len(self.ids)}] {heading}", *lines, sep="\n")
         can_share = self.store.flags(entry) and not may_hold_secret(entry)
-        keys = REVIEW_KEYS.format("x replace  " * bool(close) + "h share  " * can_share)
+        replace = "x replace  " if close else ""
+        share_or_undo = "h share" if can_share else "u undo"  # Both would not fit 80 columns.
+        keys = f"a approve  r reject  e edit  {replace}s skip  {share_or_undo}  ? more  q quit"
         shown = (self.position, self.pending)
         while (self.position, self.pending) == shown and not self.has_quit:
             self.attempt(self.obey, self.keyboard.key(paint(f"{keys} > ", "dim")), entry, close)
@@ -8374,14 +8380,22 @@ class Reply:
 
     def size(self, text: str) -> int:
         if not self.is_plain:
-            return len(as_json(text, ensure_ascii=True)) - 2
+            text = self.as_json(text)[1:-1]
+        return self.length(text)
+
+    def length(self, printed: str) -> int:
+        """Codex counts bytes. To the others, which are JavaScript, an emoji is two characters."""
         if self.event.host == "codex":
-            return len(text.encode())
-        return len(text.encode("utf-16-le")) // 2  # To JavaScript, an emoji is two characters.
+            return len(printed.encode(errors="replace"))
+        return len(printed.encode("utf-16-le", "replace")) // 2
+
+    def as_json(self, value: object) -> str:
+        """An escaped letter takes six times the room, but PowerShell could spoil a plain one."""
+        return as_json(value, ensure_ascii=os.name == "nt")
 
     def fill(self, matches: list[Match], layout: Layout, room: int, *, fill: bool) -> None:
         """Here alone corrections may go, since the host swaps a longer answer for a preview."""
-        layout, room = layout._replace(size=self.size), room - len(self.printed())
+        layout, room = layout._replace(size=self.size), room - self.length(self.printed())
         kept = layout.fitting(matches, room, fill=fill)
         if count_corrections(kept) < count_corrections(matches):
             room -= self.size(OMISSION.format(counted(len(matches) + 1, "more correction")))
@@ -8394,7 +8408,7 @@ class Reply:
     def printed(self) -> str:
         if self.is_plain:
             return self.context
-        return as_json(self.event.adding(self.context, self.notice), ensure_ascii=True) + "\n"
+        return self.as_json(self.event.adding(self.context, self.notice)) + "\n"
 
 
 class Hook:

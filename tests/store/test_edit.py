@@ -149,11 +149,11 @@ class Sharing(AssistantTest):
             self.refused("secret", "edit", self.add(secret), "--share")
         self.refused("secret", "edit", 1, "--text", "Mein Passwort ist Sonne123", "--share")
 
-    def test_a_ban_that_only_names_a_kind_of_secret_can_be_shared(self):
-        added = self.ok("add", "Never print a password in logs", "--kind", "correction")
+    def test_the_printed_command_shares_an_entry_unless_it_holds_a_secret(self):
+        added = self.ok("add", "Never mention my asthma", "--kind", "correction")
         command = re.search(r"`memstore (.*--share)`", added.err)[1]
         self.ok(*shlex.split(command))
-        self.assertIn("Never print a password", self.ok("inject", "--no-sensitive").out)
+        self.assertIn("Never mention my asthma", self.ok("inject", "--no-sensitive").out)
         for text in ("Never say that my password is swordfish", "Never log the password hunter2"):
             self.refused("never shared", "edit", self.add(text, "--kind", "correction"), "--share")
 

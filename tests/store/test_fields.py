@@ -23,6 +23,7 @@ def later_release(additions):
         place = re.search(pattern, source).end()
         source = source[:place] + addition + source[place:]
     program = types.ModuleType("memstore")
+    program.__file__ = str(ROOT / "memstore.py")
     exec(compile(source, "later memstore.py", "exec"), vars(program))
     return mock.patch.object(support, "memstore", program)
 

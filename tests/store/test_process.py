@@ -22,7 +22,7 @@ class Arguments(StoreTest):
     def test_the_database_is_the_first_that_is_named(self):
         def path_used(*flags):
             banner = run(*flags, "list").err.splitlines()[0]
-            self.assertRegex(banner, r"^memstore 1\.3\.0 \(\d{4}-\d\d-\d\d\) ")
+            self.assertRegex(banner, r"^memstore 1\.4\.0 \(\d{4}-\d\d-\d\d\) ")
             return os.path.relpath(banner.split(") ")[1], self.folder)
 
         self.assertEqual(path_used(), "memstore/memstore.db")
@@ -35,9 +35,9 @@ class Arguments(StoreTest):
         self.assertEqual([path.stat().st_mode & 0o777 for path in made], [0o700, 0o700, 0o600])
 
     def test_flags_stand_anywhere_and_text_follows_two_dashes(self):
-        self.assertEqual(
-            run("add", "a", "--db", self.db, "b", "-q", "--", "--json", "-q"), (0, "", "")
-        )
+        result = run("add", "a", "--db", self.db, "b", "-q", "--", "--json", "-q")
+        self.assertEqual(result[:2], (0, ""))
+        self.assertRegex(result.err, r"\Awarning: --db was taken as a flag")
         self.ok("add", "-5", "degrees", "- is cold")
         self.assertEqual(
             self.ok("inject", "-q"), (0, "- -5 degrees - is cold\n- a b --json -q\n", "")
@@ -84,7 +84,7 @@ class Arguments(StoreTest):
             self.refused("qwen-propose", "propose", "-", stdin=chats)
 
     def test_help_and_version_touch_no_store(self):
-        self.assertIn("1.3.0", self.ok("--version").out)
+        self.assertIn("1.4.0", self.ok("--version").out)
         for name in memstore.COMMANDS:
             self.assertIn(f"\n  {name} ", self.ok("--help").out)
             self.assertRegex(self.ok(name, "--help").out, rf"examples:\n  memstore .*{name}")
@@ -96,7 +96,8 @@ class PrintedCommands(StoreTest):
         """From each command that suggests another."""
         waiting = json.dumps([proposal("Rows")])
         for argv, stdin in (
-            (["add", "Operator lives in Berlin", "--kind", "correction"], None),
+            (["add", "No emoji", "--kind", "correction"], None),
+            (["add", "Operator lives in Berlin"], None),
             (["add", "Operator lives in Hamburg"], ""),
             (["propose", "-"], waiting),
             (["hook", "--brief"], start_event()),
