@@ -5,6 +5,7 @@ The part every-write runs only when named. It is faults without thinning SQLite'
 """
 
 import contextlib
+import py_compile
 import random
 import shutil
 import sqlite3
@@ -27,13 +28,12 @@ from tests.benchmarks.stress_support import (
     holding_canary,
     is_sound,
     limited,
-    move_home,
     side_by_side,
     start,
     state,
 )
 from tests.benchmarks.synthetic import Language, write_proposals
-from tests.store.test_migration import VERSION_1_0
+from tests.support.formats import write_store
 from tests.support.store import ROOT, run
 
 ENTRIES = 3_000
@@ -71,9 +71,9 @@ def prepared_stores(folder):
         work[name] = (shutil.copytree(db.parent, folder / name), argv)
         run("--db", db, *argv)
     work["restore"] = (work["import"][0], ["restore", work["forget"][0] / "memstore.db"])
-    (folder / "old").mkdir()
-    with contextlib.closing(sqlite3.connect(folder / "old" / "memstore.db")) as old, old:
-        old.executescript(VERSION_1_0)
+    columns = "id INTEGER PRIMARY KEY, text, quote, source_id, origin, status, sensitive, created"
+    legacy = write_store(folder / "old" / "memstore.db", f"CREATE TABLE facts ({columns}, decided)")
+    with contextlib.closing(sqlite3.connect(legacy)) as old, old:
         row = "(NULL, :text, :quote, :source_id, 'stated', 'approved', 0, '2025-01-01', NULL)"
         old.executemany(f"INSERT INTO facts VALUES {row}", items)
     del work["backup"]
@@ -193,10 +193,11 @@ def main():
     known = PARTS | SLOW_PARTS
     if not known.keys() >= set(sys.argv[1:]):
         sys.exit(f"choose from {', '.join(known)}")
+    # Compiling the program would be most of each of some thousand short runs.
+    py_compile.compile(ROOT / "memstore.py", doraise=True)
     for part in sys.argv[1:] or PARTS:
         began = time.perf_counter()
         with scratch_folder(part) as name:
-            move_home(Path(name, "home"))
             known[part](Path(name))
         print(f"({part}: {time.perf_counter() - began:.0f} s)", flush=True)
     print(f"{len(failures)} failures")

@@ -1,10 +1,9 @@
 """A kill and a full disk at the writes of a command, placed by strace."""
 
-import contextlib
+import json
 import os
 import re
 import shutil
-import sqlite3
 import subprocess
 from collections import Counter
 from itertools import groupby
@@ -13,19 +12,24 @@ from typing import NamedTuple
 from tests.benchmarks.stress_support import (
     ANSWER,
     CANARY,
-    contents,
+    codes_shown,
     expect,
     finish,
     fresh_copy,
     furnish_home,
     holding_canary,
+    hook,
     is_json,
     is_sound,
     partials,
     prepare,
+    split_input,
     state,
 )
-from tests.support.store import ROOT, run
+from tests.support.assistants import prompt_event, start_event
+from tests.support.formats import frozen_store
+from tests.support.machines import contents
+from tests.support.store import proposal, run, tool_call
 
 WRITING_CALLS = "/^(p?write|f(data)?sync|ftruncate|rename|unlink|mkdir|f?chmod|openat$)"
 FIELDS = ("text", "status", "importance", "cues")
@@ -39,6 +43,7 @@ class World:
         self.folder, self.saved, self.trace = folder / "world", folder / "saved", folder / "trace"
         self.db = self.folder / "store" / "memstore.db"
         self.shared, self.home = self.folder / "shared", self.folder / "home"
+        self.peer = folder / "peer" / "memstore.db"
         self.shared.mkdir(parents=True)
 
     def add_facts(self):
@@ -76,10 +81,13 @@ class Work(NamedTuple):
     argv: list
     saves_in_steps: bool = False
     can_be_repeated: bool = True
+    # A hook exits 0 either way. Its answer must hold these words if the work is done, or is not.
+    says_if_done: str = ""
+    says_if_not: str = ""
 
 
 def sync_with_news_and_a_forget(world):
-    peer = world.folder.parent / "peer" / "memstore.db"
+    peer = world.peer
     world.add_facts()
     prepare(world.db, "add", f"Owns {CANARY}", "--source", "regret")
     prepare(world.db, "backup")
@@ -88,6 +96,44 @@ def sync_with_news_and_a_forget(world):
     for argv in (["forget", "--source", "regret"], ["add", "Plays chess"], ["sync", world.shared]):
         prepare(peer, *argv)
     return Work(["sync", world.shared])
+
+
+def merge_of_edits_twins_and_housekeeping(world):
+    """The peer clears its queue, which holds one proposal that was approved here meanwhile."""
+    world.add_facts()
+    queue = [proposal("Keeps bees"), proposal(f"Owns {CANARY}")]
+    prepare(world.db, "propose", "-", stdin=json.dumps(queue))
+    for db in (world.db, world.peer):
+        prepare(db, "sync", world.shared)
+        prepare(db, "add", "Plays chess")
+    prepare(world.db, "approve", 3)
+    prepare(world.db, "edit", 1, "--importance", 3)
+    prepare(world.peer, "edit", 1, "--text", "Rows on Mondays")
+    prepare(world.peer, "forget", "--status", "proposed")
+    prepare(world.peer, "sync", world.shared)
+    return Work(["sync", world.shared])
+
+
+def forget_in_two_sync_files(world):
+    world.add_facts()
+    prepare(world.db, "add", f"Owns {CANARY}", "--source", "regret")
+    for name in ("cloud", "stick"):
+        (world.shared / name).mkdir()
+        prepare(world.db, "sync", world.shared / name)
+    return Work(["forget", "--source", "regret"])
+
+
+def keep_that_replaces_an_entry(world):
+    world.add_facts()
+    arguments = {"text": "Rows on Mondays", "quote": "Mondays now", "replaces": "Rows on Sundays"}
+    prepare(world.db, "mcp", stdin=tool_call("propose", **arguments))
+    event = prompt_event(f"keep {codes_shown(world.db)['Rows on Mondays']}")
+    return Work(hook(event), says_if_done="memstore kept", says_if_not="memstore did nothing")
+
+
+def daily_snapshot(world):
+    prepare(world.db, "add", brief := "Answer briefly", "--kind", "correction")
+    return Work(hook(start_event()), says_if_done=brief, says_if_not=brief)
 
 
 def annotate_in_two_batches(world):
@@ -124,9 +170,17 @@ def backup_to_a_file(world):
 
 
 def migration_from_format_1(world):
-    world.db.parent.mkdir()
-    with contextlib.closing(sqlite3.connect(world.db)) as db:
-        db.executescript((ROOT / "tests" / "formats" / "1.sql").read_text(encoding="utf-8"))
+    frozen_store("1", world.db)
+    return Work(["inject"])
+
+
+def migration_from_format_2(world):
+    frozen_store("2", world.db)
+    return Work(["inject"])
+
+
+def migration_of_a_synced_store(world):
+    frozen_store("2-both", world.db)
     return Work(["inject"])
 
 
@@ -152,10 +206,11 @@ def injection(fault, call, number):
     return "-e", f"trace={call}", "-e", f"inject={call}:{effect}:when={number}{lasting}"
 
 
-def faults_for(writes):
-    for call, number, _ in writes:
+def faults_for(writes, work):
+    for call, number, file in writes:
         yield KILL, call, number
-        if not call.startswith("unlink"):
+        is_to_the_host = work.says_if_done and file == "1"  # That is a pipe, and never a disk.
+        if not call.startswith("unlink") and not is_to_the_host:
             yield FULL_DISK, call, number
 
 
@@ -181,9 +236,11 @@ def damage(world, work, found, before, after):
             yield f"{path.name} does not parse"
 
 
-def untruths(result, found, before, after):
+def untruths(work, result, found, before, after):
     """What the exit status says: 0 all is done, 1 something is saved, 2 nothing changed."""
     is_true = {0: found == after, 1: found != before, 2: found == before}
+    if work.says_if_done:
+        is_true = {0: (work.says_if_done if found == after else work.says_if_not) in result.out}
     if not is_true.get(result.status):
         outcome = "all" if found == after else "nothing" if found == before else "a part"
         yield f"exit {result.status} with {outcome} changed"
@@ -193,8 +250,11 @@ def untruths(result, found, before, after):
 
 def retry_problems(world, work, found, after):
     # What setup writes depends on how the program was started.
-    is_setup = work.argv[0] == "setup"
-    retry = finish(world.db, *work.argv) if is_setup else run("--db", world.db, *work.argv)
+    if work.argv[0] == "setup":
+        retry = finish(world.db, *work.argv)
+    else:
+        words, stdin = split_input(work.argv)
+        retry = run("--db", world.db, *words, stdin=stdin)
     if retry.status and (work.can_be_repeated or found != after):
         yield f"the retry exits {retry.status}"
     if left := holding_canary(world.folder):
@@ -212,7 +272,7 @@ def trial(world, work, fault, before, after):
     if not re.search(r"\(INJECTED\)|killed by SIGKILL", world.trace.read_text()):
         problems.append("the fault was never reached")
     if fault[0] == FULL_DISK:
-        problems += untruths(result, found, before, after)
+        problems += untruths(work, result, found, before, after)
     return result, [*problems, *retry_problems(world, work, found, after)]
 
 
@@ -225,7 +285,7 @@ def fault_at_writes(folder, arrange, stride):
     after, writes = world.look(), list(writes_in(world.trace.read_text()))
     expect(writes and not unhindered.status, f"{name} works unhindered: {unhindered}")
     chosen, statuses, places = list(thinned(writes, stride)), Counter(), {}
-    for fault in faults_for(chosen):
+    for fault in faults_for(chosen, work):
         result, problems = trial(world, work, fault, before, after)
         statuses[result.status] += fault[0] == FULL_DISK
         for problem in problems:
@@ -238,6 +298,10 @@ def fault_at_writes(folder, arrange, stride):
 
 ARRANGEMENTS = (
     sync_with_news_and_a_forget,
+    merge_of_edits_twins_and_housekeeping,
+    forget_in_two_sync_files,
+    keep_that_replaces_an_entry,
+    daily_snapshot,
     annotate_in_two_batches,
     edit_to_a_new_version,
     setup,
@@ -245,6 +309,8 @@ ARRANGEMENTS = (
     backup_with_rotation,
     backup_to_a_file,
     migration_from_format_1,
+    migration_from_format_2,
+    migration_of_a_synced_store,
 )
 
 

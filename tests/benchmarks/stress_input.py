@@ -1,11 +1,11 @@
 """Outsize input to each reader, past its limit and within it, under caps on memory and time."""
 
 import json
-import resource
 from pathlib import Path
 from typing import NamedTuple
 
 import memstore
+from tests.benchmarks import stress_support
 from tests.benchmarks.stress_support import (
     expect,
     finish,
@@ -14,6 +14,7 @@ from tests.benchmarks.stress_support import (
     is_sound,
     limited,
     prepare,
+    processor_seconds,
     state,
 )
 
@@ -23,8 +24,11 @@ SETTINGS, LEDGER = "home/.claude.json", "home/.claude/.memstore-setup.json"
 EVENT = b'{"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": "tea"'
 PROPOSAL = b'{"text": "Keeps bees", "quote": "my bees", "cues": '
 ENTRY = b'{"quote": "q", "created": "2026-01-01T00:00:00Z", "status": "approved", "text": "'
-HOOK, ANNOTATE, SYNC = "hook --once --brief --here", "annotate -", "sync shared"
+HOOK, ANNOTATE, SYNC = " ".join(stress_support.HOOK), "annotate -", "sync shared"
 SETUP = "setup claude-code"
+TOOL = b'{"hook_event_name": "PreToolUse", "session_id": "one", "tool_name": "%s", "tool_input": '
+# Each of these would take a matcher that backtracks, or writes out every choice, for ever.
+ODD_GLOBS = ("**/" * 40 + "b", "*a" * 60 + "b", "*[a]" * 40 + "b", "{a,b}" * 35, "{[" * 80)
 
 
 class Input(NamedTuple):
@@ -45,11 +49,21 @@ class Input(NamedTuple):
 
 
 def sync_header(checksum):
-    return json.dumps({"memstore_sync": 1, "checksum": checksum}).encode() + b"\n"
+    return json.dumps({"memstore_sync": 2, "checksum": checksum}).encode() + b"\n"
 
 
 def signed(*parts):
     return Input(*parts, has_checksum=True)
+
+
+def tool_case(label, filling, tool=b"Bash", start=b"", argument=b"command"):
+    return (
+        label,
+        Input(filling, 1, TOOL % tool + b'{"%s": "' % argument + start, b'"}}'),
+        STDIN,
+        HOOK,
+        0,
+    )
 
 
 # What it is, where it goes, the command that reads it, and the exit status that must follow.
@@ -64,6 +78,21 @@ CASES = (
     ("an event's prompt", Input(b"tea ", 50, EVENT[:-1], b'"}'), STDIN, HOOK, 0),
     ("an event's id", Input(b"x", 50, EVENT + b', "conversation_id": "', b'"}'), STDIN, HOOK, 0),
     ("an event's folder", Input(b"/x", 1, EVENT + b', "cwd": "', b'"}'), STDIN, HOOK, 0),
+    ("a keep", Input(b" b2cd", 1, EVENT[:-4] + b"keep", b'"}'), STDIN, HOOK, 0),
+    ("a remember", Input(b" tea", 50, EVENT[:-4] + b"remember:", b'"}'), STDIN, HOOK, 0),
+    tool_case("a command of one word", b"x"),
+    tool_case("a command of many words", b" x", start=b"git"),
+    tool_case("many commands", b"git x;"),
+    tool_case("a command of open brackets", b"$("),
+    tool_case("a command of quotes", b"'\\\""),
+    tool_case("a command of backslashes", b"\\\\"),
+    tool_case("a command of assignments", b"A=b "),
+    tool_case("a command of comments", b"#\\n"),
+    tool_case("a command of here-documents", b"<<a "),
+    tool_case("a command of unended here-documents", b"<<a\\n"),
+    tool_case("a long name", b"a", b"Write", argument=b"file_path"),
+    tool_case("a deep path", b"a/", b"Write", argument=b"file_path"),
+    tool_case("a patch", b"*** Add File: a/a.sql\\n", b"apply_patch"),
     ("many events", Input(b"{}", 50), STDIN, HOOK, 1),
     ("a reply", Input(b"x", 300), STDIN, ANNOTATE, 2),
     ("a reply of open braces", Input(b"{", 3.9), STDIN, ANNOTATE, 2),
@@ -96,7 +125,7 @@ CASES = (
     ("nested settings", Input(b'{"a":', 50), SETTINGS, SETUP, 2),
     ("many settings", Input(b"{}", 50), SETTINGS, SETUP, 2),
     ("valid settings", Input(b'"%s",' % (b"x" * 99), 20, b'{"a": [', b"1]}"), SETTINGS, SETUP, 0),
-    ("setup's ledger", Input(b"[", 50), LEDGER, SETUP, 2),
+    ("an old setup's ledger", Input(b"[", 50), LEDGER, SETUP, 2),
     ("a record", Input(b"1700000000 hook 1f 1 1,2\n", 300), RECORD, HOOK, 0),
     ("a record", Input(b"1700000000 hook 1f 1 1,2\n", 300), RECORD, "log --sent", 0),
     ("a record without lines", Input(b"1", 300), RECORD, "inject --brief --record", 0),
@@ -110,14 +139,12 @@ def build_origin(folder):
     db = folder / "memstore.db"
     for argv in (["add", "Drinks tea"], ["add", "Regrets this"], ["forget", "--id", 2]):
         prepare(db, *argv)
+    for number, glob in enumerate(ODD_GLOBS):
+        ties = "--on-path", glob, "--on-command", "git commit"
+        prepare(db, "add", f"Heed rule {number}", "--kind", "correction", *ties)
     (folder / "shared").mkdir()
     (folder / STDIN).write_bytes(EVENT + b"}")
     return folder
-
-
-def processor_seconds():
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
 
 
 def read_under_caps(db, arguments):
@@ -131,7 +158,7 @@ def read_under_caps(db, arguments):
 def outsize_case(db, label, given, place, arguments, expected):
     furnish_home(db.parent / "home")
     given.write(db.parent / place)
-    before, what = state(db), f"{label} of {given.megabytes:g} MB to `{arguments}`"
+    before, what = state(db), f"{label} of {given.megabytes:g} MB to {arguments.split()[0]}"
     (status, _, message), seconds = read_under_caps(db, arguments)
     print(f"  {what}: exit {status} in {seconds:.1f} s", flush=True)
     is_calm = len(message) < 1000 and "memory" not in message and "unexpected" not in message

@@ -1,6 +1,7 @@
-"""sync, annotate, edit and setup, each beside writers, backups and forgets."""
+"""sync, annotate, edit, setup and the hooks, each beside writers, backups and forgets."""
 
 import contextlib
+import json
 import shlex
 import threading
 from collections import Counter
@@ -8,29 +9,35 @@ from collections import Counter
 from tests.benchmarks.stress_support import (
     ANSWER,
     CANARY,
+    codes_shown,
     command,
-    contents,
     expect,
     finish,
     furnish_home,
     holding_canary,
+    hook,
     is_json,
     is_sound,
     partials,
     prepare,
     side_by_side,
+    split_input,
     state,
 )
+from tests.support.assistants import prompt_event, start_event, stop_event, tool_event
+from tests.support.machines import contents
+from tests.support.store import proposal
 
 REGRETS = range(1, 7)
 
 
-def store_with_regrets(folder):
-    """Entries 1 to 6 are to be forgotten, and a snapshot has them too."""
+def store_with_regrets(folder, snapshot=True):
+    """Entries 1 to 6 are to be forgotten, and any snapshot has them too."""
     db = folder / "store" / "memstore.db"
     for number in REGRETS:
         prepare(db, "add", f"{CANARY}{number} is a regret", "--source", f"regret-{number}")
-    prepare(db, "backup")
+    if snapshot:
+        prepare(db, "backup")
     return db
 
 
@@ -38,9 +45,9 @@ def writers(db, name="Fact"):
     return [[(db, "add", f"{name} {writer} {n}") for n in range(6)] for writer in range(3)]
 
 
-def crowd(db):
+def crowd(db, backups=4):
     forgets = [(db, "forget", "--source", f"regret-{number}") for number in REGRETS]
-    return [*writers(db), forgets, [(db, "backup")] * 4]
+    return [*writers(db), forgets, [(db, "backup")] * backups]
 
 
 def race(name, jobs, may_refuse=()):
@@ -50,14 +57,14 @@ def race(name, jobs, may_refuse=()):
     for argv, result in outcomes:
         is_refusal = result.status == 2 and any(cause in result.err for cause in may_refuse)
         expect(not result.status or is_refusal, f"race of {name}: {argv[:2]}: {result}")
-    return [argv for argv, result in outcomes if not result.status]
+    return [(argv, result) for argv, result in outcomes if not result.status]
 
 
 def expect_kept_and_forgotten(name, db, acknowledged):
     left = holding_canary(db.parent)
     expect(not left, f"race of {name}: forgotten text stays in {left}")
     live = {text for text, status in state(db) if status == "approved"}
-    lost = {argv[1] for argv in acknowledged if argv[0] == "add"} - live
+    lost = {argv[1] for argv, _ in acknowledged if argv[0] == "add"} - live
     expect(not lost, f"race of {name}: lost {lost}")
     expect(is_sound(db) and not partials(db.parent), f"race of {name} leaves the store sound")
 
@@ -102,7 +109,7 @@ def changes_while_the_model_thinks(folder):
     cues = dict(state(db, ["text", "cues"]))
     expect(not result.status and cues["Steady wording"], f"annotate goes on: {result}")
     expect(not cues.get("New wording"), "cues for old words are not put on new ones")
-    expect_kept_and_forgotten("a slow model", db, [("add", "New wording")])
+    expect_kept_and_forgotten("a slow model", db, [(("add", "New wording"), result)])
 
 
 def racing_edit(folder):
@@ -114,9 +121,9 @@ def racing_edit(folder):
     ]
     doomed = [(db, "edit", n, "--text", f"{CANARY}{n} reworded") for n in reversed(REGRETS)]
     done = race("edit", [*crowd(db), *rivals, doomed], may_refuse=("superseded", "no entry"))
-    won = [argv for argv in done if argv[0] == "edit" and argv[1] in contested]
+    won = [argv for argv, _ in done if argv[0] == "edit" and argv[1] in contested]
     expect(sorted(argv[1] for argv in won) == contested, f"one edit of each entry wins: {won}")
-    expect_kept_and_forgotten("edit", db, done + [("add", argv[3]) for argv in won])
+    expect_kept_and_forgotten("edit", db, done + [(("add", argv[3]), None) for argv in won])
 
 
 @contextlib.contextmanager
@@ -154,7 +161,70 @@ def racing_setup(folder):
     expect(not changed, f"after racing setups, --remove leaves changes in {changed}")
 
 
+def answers_to(done, event):
+    return [result.out for argv, result in done if argv[-1] == event.encode()]
+
+
+def racing_decisions(folder):
+    """Two conversations keep each proposal and one drops it. The last is being forgotten."""
+    db = store_with_regrets(folder)
+    items = [proposal(f"Owns {n} hives") for n in range(5)]
+    items.append(proposal(f"{CANARY} waits", source_id="regret-3"))
+    prepare(db, "propose", "-", stdin=json.dumps(items))
+    codes = codes_shown(db) | codes_shown(db)
+    deciders = [
+        [(db, *hook(prompt_event(f"{verb} {code}"))) for code in codes.values()]
+        for verb in ("keep", "keep", "drop")
+    ]
+    wishes = [f"Rows {n} miles" for n in range(4)]
+    rememberers = [[(db, *hook(prompt_event(f"remember: {wish}"))) for wish in wishes]] * 2
+    stops = [(db, *hook(stop_event("two")))] * 8
+    done = race("keep, drop and remember", [*crowd(db), *deciders, *rememberers, stops])
+    expect_kept_and_forgotten("decisions", db, done)
+    entries = state(db)
+    del codes[items.pop()["text"]]
+    for text, code in codes.items():
+        kept = "".join(answers_to(done, prompt_event(f"keep {code}"))).count("memstore kept")
+        dropped = "".join(answers_to(done, prompt_event(f"drop {code}"))).count("memstore dropped")
+        is_true = (text, "approved" if kept else "rejected") in entries
+        expect(kept + dropped == 1 and is_true, f"{text}: kept {kept} times, dropped {dropped}")
+    for wish in wishes:
+        expect(entries.count((wish, "proposed")) == 1, f"{wish} is queued once")
+    notices = "".join(answers_to(done, stop_event("two")))
+    expect(all(notices.count(text) <= 1 for text, _ in entries), f"each is shown once: {notices}")
+    prompts = [result.out for argv, result in done if b"UserPromptSubmit" in split_input(argv)[1]]
+    expect(all('"block"' in answer for answer in prompts), "no decision reaches the model")
+
+
+def racing_starts_and_tools(folder):
+    db, sessions = store_with_regrets(folder, snapshot=False), "abcdef"
+    prepare(db, "add", "Answer briefly", "--kind", "correction")
+    prepare(db, "add", "Lint first", "--kind", "correction", "--on-command", "git commit")
+    starts = {name: start_event(name) for name in sessions}
+    calls = {name: tool_event("Bash", name, command="git commit") for name in sessions}
+    talks = [[(db, *hook(starts[name])), *[(db, *hook(calls[name]))] * 4] for name in sessions]
+    done = race("starts and tool calls", [*talks, *crowd(db, backups=0)])
+    expect_kept_and_forgotten("starts", db, done)
+    for name in sessions:
+        brief = "".join(answers_to(done, starts[name]))
+        expect("Answer briefly" in brief, f"a start has its brief: {brief}")
+        held = ["Lint first" in answer for answer in answers_to(done, calls[name])]
+        expect(held == [True, False, False, False], f"only the first call is held: {held}")
+    snapshots = [path.name for path in db.parent.glob("*/*.db")]
+    expect(len(snapshots) == 1, f"the day has one snapshot: {snapshots}")
+
+
+TRIALS = (
+    racing_sync,
+    racing_annotate,
+    changes_while_the_model_thinks,
+    racing_edit,
+    racing_setup,
+    racing_decisions,
+    racing_starts_and_tools,
+)
+
+
 def races(folder):
-    trials = racing_sync, racing_annotate, changes_while_the_model_thinks, racing_edit, racing_setup
-    for trial in trials:
+    for trial in TRIALS:
         trial(folder / trial.__name__)

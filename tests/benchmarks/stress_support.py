@@ -2,20 +2,19 @@
 
 import json
 import os
-import py_compile
+import re
 import resource
 import shutil
 import subprocess
-import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from pathlib import Path
 
-from tests.support.store import ROOT, Result, run
+from tests import home_variables
+from tests.support.assistants import IMPORTED_PROGRAM, SETUP_FLAGS, stop_event
+from tests.support.machines import contents
+from tests.support.store import Result, run
 
 CANARY = "zqx"
-HOST_VARIABLES = "CLAUDE_CONFIG_DIR CODEX_HOME GEMINI_CLI_HOME XDG_CONFIG_HOME APPDATA".split()
+HOOK = ("hook", *SETUP_FLAGS, "--backup")
 OWN_SETTINGS = {
     ".claude/settings.json": {"theme": "dark", "permissions": {"deny": ["Bash(rm *)"]}},
     ".claude.json": {"projects": {"shop": {"trusted": True}}},
@@ -32,42 +31,44 @@ def expect(holds, what):
         print("  FAILED:", what, flush=True)
 
 
-def move_home(home):
-    """For this process and its children, so that no default finds real settings or a real store."""
-    for name in (*HOST_VARIABLES, "MEMSTORE_DB", "MEMDIR"):
-        os.environ.pop(name, None)
-    os.environ["HOME"] = os.environ["USERPROFILE"] = str(home)
-
-
 def furnish_home(home):
-    move_home(home)
+    os.environ.update(home_variables(home))
     for name, settings in OWN_SETTINGS.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(json.dumps(settings, indent=2) + "\n")
 
 
-@cache
-def compiled_folder():
-    """Compiling the script would be most of each of some thousand short runs."""
-    folder = tempfile.TemporaryDirectory()
-    py_compile.compile(ROOT / "memstore.py", Path(folder.name, "memstore.pyc"), doraise=True)
-    return folder
-
-
 def command(db, *argv):
-    program = Path(compiled_folder().name, "memstore.pyc")
-    return [str(word) for word in (sys.executable, "-S", program, "-q", "--db", db, *argv)]
+    return [str(word) for word in (*IMPORTED_PROGRAM, "-q", "--db", db, *argv)]
+
+
+def hook(event):
+    """The arguments of the hook that `setup` writes. Bytes among arguments stand for stdin."""
+    return (*HOOK, event.encode())
+
+
+def split_input(argv):
+    words = [word for word in argv if not isinstance(word, bytes)]
+    return words, b"".join(word for word in argv if isinstance(word, bytes))
+
+
+def codes_shown(db):
+    """The next proposals that the end of a turn shows, as the code of each text."""
+    notice = prepare(db, *HOOK, stdin=stop_event())["systemMessage"]
+    offers = re.findall(r"keep (\w+) or drop .*\n- (.*) \[inferred\]", notice)
+    return {text: code for code, text in offers}
 
 
 def start(db, *argv, under=(), **options):
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen([*under, *command(db, *argv)], text=True, **{**streams, **options})
 
 
 def finish(db, *argv, patience=60, **options):
-    process = start(db, *argv, **options)
+    words, stdin = split_input(argv)
+    process = start(db, *words, **options)
     try:
-        out, err = process.communicate(timeout=patience)
+        out, err = process.communicate(stdin.decode(), timeout=patience)
     except subprocess.TimeoutExpired:
         process.kill()
         out, err = "", f"no end within {patience} s"
@@ -77,7 +78,6 @@ def finish(db, *argv, patience=60, **options):
 
 def side_by_side(jobs):
     """A job is a list of runs, each a store and its arguments. Returns each run with its result."""
-    compiled_folder()
     with ThreadPoolExecutor(len(jobs)) as pool:
         done = pool.map(lambda job: [(argv, finish(db, *argv)) for db, *argv in job], jobs)
     return [outcome for outcomes in done for outcome in outcomes]
@@ -89,6 +89,11 @@ def limited(**amounts):
             resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (amount, amount))
 
     return apply
+
+
+def processor_seconds():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 def prepare(db, *argv, stdin=b""):
@@ -112,10 +117,6 @@ def is_sound(db):
 
 def is_one_plain_message(err):
     return len(err.splitlines()) == 1 and "unexpected" not in err
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def holding_canary(folder):

@@ -1,15 +1,27 @@
 """Seeded mutations of good input: every reader answers or refuses, and none falls over."""
 
 import json
+import os
 import random
+import re
 
 from tests.store.test_annotate import LISTS, REPLIES
 from tests.store.test_proposals import FORMS
 from tests.store.test_search import SEARCHES
 from tests.store.test_time import SPELLINGS
-from tests.support.assistants import AssistantTest, prompt_event, start_event
-from tests.support.store import hook_event, proposal, tool_call
+from tests.support.assistants import (
+    SETUP_FLAGS,
+    AssistantTest,
+    prompt_event,
+    split_answer,
+    start_event,
+    stop_event,
+    tool_event,
+)
+from tests.support.machines import QuickStoreTest
+from tests.support.store import proposal, tool_call
 
+SEEDS = int(os.environ.get("MEMSTORE_TEST_SEEDS", "2"))
 SPLINTERS = [
     *(
         piece.encode()
@@ -42,10 +54,10 @@ def beyond_a_reply(entry):
     return {name: value for name, value in entry.items() if name not in ("cues", "sensitive")}
 
 
-class Fuzz(AssistantTest):
+class Fuzz(AssistantTest, QuickStoreTest):
     def variations(self, samples, count=300):
         generator = random.Random(8)
-        for _ in range(count):
+        for _ in range(count * SEEDS // 2):
             sample = generator.choice(samples)
             yield mutated(generator, sample)
             if sample[:1] == "{" and "\n" not in sample.strip():
@@ -77,17 +89,60 @@ class Fuzz(AssistantTest):
             self.survives((0,), "inject", "-", stdin=data)
             self.survives((0,), "inject", "--related", "-", stdin=data)
 
+    def answer_to(self, event):
+        """For the model and for the operator. Status 2 would erase a prompt or stop a tool."""
+        result = self.survives((0, 1), "hook", *SETUP_FLAGS, "--backup", stdin=event)
+        if result.status:
+            self.assertEqual(result.out, "", event)
+        return split_answer(result.out)
+
     def test_hook_events(self):
+        self.work_in(self.repository("garden"))
         self.add("Keeps bees")
+        self.add("Lint", "--kind", "correction", "--on-command", "git commit", "--on-path", "*.py")
+        self.propose("Zqx waits")
         cursor = {"hook_event_name": "beforeSubmitPrompt", "conversation_id": "c", "prompt": "bees"}
         events = [
-            hook_event("hello"),
             start_event(source="compact", cwd=str(self.folder), timestamp="now"),
+            start_event(hook_event_name="SubagentStart", agent_id="a", transcript_path="rollout-"),
+            start_event(hook_event_name="PreCompress", trigger="manual"),
             prompt_event("<task-notification></task-notification>", cwd="", source="system"),
+            prompt_event("bees", submitted_prompt="zqx", timestamp="now", permission_mode="plan"),
             json.dumps({**cursor, "workspace_roots": [str(self.folder)]}),
+            stop_event(cwd="."),
+            stop_event(hook_event_name="AfterAgent", agent_id=""),
+            tool_event("Bash", command="A='b c' git commit <<E # d\nx\nE\n"),
+            tool_event("Write", fields={"cwd": "."}, file_path="a.py"),
+            tool_event("apply_patch", command="*** Add File: a.py\n*** Move to: ../b.py"),
         ]
-        for data in self.variations(events, 100):
-            self.survives((0, 1), "hook", "--here", "--once", "--brief", stdin=data)
+        for data in self.variations(events, 130):
+            self.assertNotIn("Zqx", self.answer_to(data)[0], data)
+        self.assertEqual(self.texts("list", "--status", "proposed"), ["Zqx waits"])
+
+    def test_only_its_code_decides_a_proposal(self):
+        self.propose("Zqx waits")
+        (code,) = re.findall(r"keep (\w+)", self.answer_to(stop_event())[1])
+        waiting = self.db.read_bytes()
+        typed = [f"keep {code}", f"Drop {code}, and b2c.", "remember: Rows", "remember here: Lint"]
+        for data in self.variations(typed, 80):
+            self.db.write_bytes(waiting)
+            prompt = data.decode(errors="surrogateescape")
+            self.answer_to(prompt_event(prompt))
+            decided = {entry["status"] for entry in self.json("list")} - {"proposed"}
+            for verb, status in (("keep", "approved"), ("drop", "rejected")):
+                if status in decided:
+                    self.assertRegex(prompt, rf"(?is)\A\s*{verb}\b.*\b{code}\b")
+
+    def test_ties(self):
+        self.work_in(self.repository("garden"))
+        self.add("Lint", "--kind", "correction")
+        untied = self.db.read_bytes()
+        for data in self.variations(["x/{a,b}/**/[a-c]*.p?,x/", "A=b git 'c d' \\e <<f"], 30):
+            self.db.write_bytes(untied)
+            tie = data.decode(errors="surrogateescape")
+            self.survives((0, 2), "edit", 1, f"--on-path={tie}", f"--on-command={tie}")
+            for event in (tool_event("Edit", file_path="a/b.py"), tool_event("Bash", command=tie)):
+                self.survives((0,), "hook", *SETUP_FLAGS, stdin=event)
 
     def test_model_replies(self):
         self.load("Keeps bees", "Rows")
@@ -127,6 +182,8 @@ class Fuzz(AssistantTest):
             self.assertEqual(self.hook(event, "--here"), ["Keeps bees"], data)
 
     def test_json_rpc(self):
+        self.add("Drinks tea")
+        rule = {"kind": "correction", "on_command": "git commit", "on_path": "db/**/*.sql"}
         hello = {
             "protocolVersion": "2025-06-18",
             "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"},
@@ -134,8 +191,13 @@ class Fuzz(AssistantTest):
         samples = [
             tool_call("recall", query="tea", limit=3),
             tool_call("propose", text="Likes tea", quote="tea", category="x"),
+            tool_call("propose", text="Lint", quote="lint", this_project=True, **rule),
+            tool_call("propose", text="Quit", quote="q", replaces="Drinks tea", category="handoff"),
             json.dumps({"jsonrpc": "2.0", "id": "a", "method": "initialize", "params": hello}),
         ]
         lines = [*self.variations(samples), b'{"jsonrpc": "2.0", "id": "last", "method": "ping"}']
-        replies = self.survives((0,), "mcp", stdin=b"\n".join(lines)).out.splitlines()
-        self.assertEqual([json.loads(reply) for reply in replies][-1]["id"], "last")
+        printed = self.survives((0,), "mcp", "--here", stdin=b"\n".join(lines)).out
+        self.assertNotIn("unexpected", printed)
+        self.assertEqual([json.loads(reply) for reply in printed.splitlines()][-1]["id"], "last")
+        self.assertEqual(self.texts("inject"), ["Drinks tea"])
+        self.ok("check")
