@@ -5,9 +5,19 @@ import os
 import re
 import shlex
 import subprocess
+import textwrap
 
 import memstore
-from tests.support.store import PROGRAM, ROOT, StoreTest, hook_event, proposal, tool_call
+from tests.support.assistants import IMPORTED_PROGRAM, prompt_event, start_event, tool_event
+from tests.support.store import (
+    PROGRAM,
+    ROOT,
+    StoreTest,
+    hook_event,
+    needs_posix,
+    proposal,
+    tool_call,
+)
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 STAND_IN_MODEL = r"""
@@ -29,13 +39,18 @@ def json_block(key):
     return next(json.loads(block) for block in blocks("json") if f'"{key}"' in block)
 
 
+def hook_line():
+    return re.search(r"\*\*The hook\*\* is `(.*?)`", README)[1]
+
+
+@needs_posix
 class Manual(StoreTest):
     def setUp(self):
         super().setUp()
         self.db = self.folder / "memstore" / "memstore.db"
         self.bin = self.folder / ".local" / "bin"
         self.bin.mkdir(parents=True)
-        self.install("memstore", shlex.join(PROGRAM))
+        self.install("memstore", shlex.join(IMPORTED_PROGRAM))
         self.install("qwen-propose", shlex.join([PROGRAM[0], str(ROOT / "qwen_propose.py")]))
 
     def install(self, name, command):
@@ -59,10 +74,21 @@ class Manual(StoreTest):
         self.assertEqual(done.returncode, 0, done)
         return done
 
-    def test_the_first_command(self):
-        self.install("python3", shlex.quote(PROGRAM[0]))
-        first = blocks("sh")[0].splitlines()[0]
-        self.assertIn("\n- Operator keeps bees\n", self.shell(first, folder=ROOT).stdout)
+    def test_the_opening_exchange_is_what_the_hook_answers(self):
+        exchange, brief = blocks("text")
+        (self.folder / "garden" / ".git").mkdir(parents=True)
+        hook, garden, code = hook_line(), self.folder / "garden", "k7mq"
+        for typed, shown in re.findall(r"(?m)^› (.*)\n((?:  .*\n)+)", exchange):
+            printed = self.shell(hook, prompt_event(typed.replace("k7mq", code)), folder=garden)
+            reason = json.loads(printed.stdout)["reason"]
+            code = next(iter(re.findall(r"keep (\w+) or", reason)), code)
+            self.assertEqual(reason + "\n", textwrap.dedent(shown).replace("k7mq", code))
+        self.assertEqual(self.shell(hook, start_event("two"), folder=garden).stdout, brief)
+
+    def test_the_rules_for_one_action(self):
+        self.shell(next(block for block in blocks("sh") if "--on-path" in block))
+        denial = self.shell(hook_line(), tool_event("Bash", command="git commit")).stdout
+        self.assertIn("Run the linter first", denial)
 
     def test_each_console_example_prints_what_is_shown(self):
         examples = re.findall(r"(?ms)^\$ (.*?)\n(.*?)(?=^\$ |\Z)", "".join(blocks("console")))
@@ -73,19 +99,21 @@ class Manual(StoreTest):
     def test_the_proposal_example(self):
         self.assertEqual(self.propose(*json_block("source_id"))["proposed"], 1)
 
-    def test_the_crontab_works_and_prints_nothing(self):
+    def test_the_schedule_works_once_a_day_and_prints_nothing(self):
         self.write_log("50d", "I live in Oslo.")
         self.write_log("1d", "I work as a baker.")
         self.propose(proposal("Left undecided", source_id="claude-code:0", said_at="91d"))
-        setting, *jobs = blocks("crontab")[0].splitlines()
-        path = setting.removeprefix("PATH=").replace("/home/you", str(self.folder))
-        for job in jobs * 2:
-            done = self.shell(job.split(maxsplit=5)[5], path=path)
-            self.assertEqual(done.stdout + done.stderr, "", job)
+        self.write(
+            "memstore/daily.sh", next(block for block in blocks("sh") if "last-run" in block)
+        )
+        job = blocks("crontab")[0].split(maxsplit=5)[5]
+        for _ in range(2):
+            done = self.shell(job, path=os.defpath)
+            self.assertEqual(done.stdout + done.stderr, "")
+            self.write_log("2d", "I live in Rome.")
         self.assertCountEqual(
             self.texts("list"), ["Operator lives in Oslo", "Operator works as a baker"]
         )
-        self.assertEqual(len(list(self.db.parent.glob("*.snapshots/*.db"))), 1)
 
     def test_the_pipe_recipes_hand_each_program_the_memory_and_the_question(self):
         self.add("Operator is vegetarian")
@@ -102,12 +130,12 @@ class Manual(StoreTest):
         self.write_log("1d", "i keep bees, what should i plant")
         self.write("model.py", STAND_IN_MODEL)
         self.install("claude", shlex.join([PROGRAM[0], str(self.folder / "model.py")]))
-        recipe = next(block for block in blocks("sh") if "memstore setup" in block)
+        recipe = next(block for block in blocks("sh") if "memstore review" in block)
         self.shell("set -e\n" + recipe, stdin="a\n" * 4)
         facts = self.json("list", "--status", "approved", "--kind", "fact")
         self.assertEqual([bool(fact["cues"]) for fact in facts], [True] * 3)
         hooks = json.loads((self.folder / ".claude" / "settings.json").read_text())["hooks"]
-        start, prompt = (hooks[name][0]["hooks"][0]["command"] for name in hooks)
+        start, prompt = (hooks[name][0]["hooks"][0]["command"] for name in list(hooks)[:2])
         self.assertIn("CORRECTION: Never force-push", self.shell(start, hook_event()).stdout)
         self.assertIn("keeps bees", self.shell(prompt, hook_event("a jar of honey")).stdout)
         self.assertIn("prefers uv", self.shell(prompt, hook_event("a new zqxproject")).stdout)
@@ -125,8 +153,7 @@ class Manual(StoreTest):
 
     def test_the_hook_and_mcp_settings(self):
         self.add("Operator is vegetarian")
-        hook = re.search(r"\*\*The hook\*\* is `(.*?)`", README)[1]
-        self.assertIn("vegetarian", self.shell(hook, hook_event("dinner")).stdout)
+        self.assertIn("vegetarian", self.shell(hook_line(), hook_event("dinner")).stdout)
         server = json_block("mcpServers")["mcpServers"]["memstore"]
         command = shlex.join([server["command"], *server["args"]])
         self.assertIn("vegetarian", self.shell(command, tool_call("recall")).stdout)
