@@ -109,7 +109,7 @@ def merge_of_edits_twins_and_housekeeping(world):
     prepare(world.db, "approve", 3)
     prepare(world.db, "edit", 1, "--importance", 3)
     prepare(world.peer, "edit", 1, "--text", "Rows on Mondays")
-    prepare(world.peer, "forget", "--status", "proposed")
+    prepare(world.peer, "forget", "--status", "proposed", "--yes")
     prepare(world.peer, "sync", world.shared)
     return Work(["sync", world.shared])
 
@@ -239,6 +239,10 @@ def damage(world, work, found, before, after):
 def untruths(work, result, found, before, after):
     """What the exit status says: 0 all is done, 1 something is saved, 2 nothing changed."""
     is_true = {0: found == after, 1: found != before, 2: found == before}
+    if work.argv[0] == "forget" and found.entries == after.entries:
+        # It has deleted the entry, and must say so if any scrubbing is left for the next write.
+        is_true[0] |= "may still hold the text" in result.err
+        is_true[2] = "could not finish scrubbing" in result.err
     if work.says_if_done:
         is_true = {0: (work.says_if_done if found == after else work.says_if_not) in result.out}
     if not is_true.get(result.status):
