@@ -1110,6 +1110,16 @@ def is_about_software(terms: Iterable[str], share: float = 0.4) -> bool:
     return sum(map(is_software_word, telling)) >= max(2, share * len(telling))
 
 
+@lru_cache(maxsize=50_000)
+def leaning(term: str) -> float:
+    """From 1 for a word of private life to -1 for one of work. "Tree" and "run" say little."""
+    topics = set(topics_by_term().get(term, ()))
+    is_life = term in stems_of(LIFE_WORDS) or bool(topics - WORK_TOPICS - SOFTWARE_TOPICS)
+    if topics & (WORK_TOPICS | SOFTWARE_TOPICS) or term in stems_of(WORK_WORDS):
+        return is_life - 1
+    return is_life - 0.4 * (term in stems_of(SOFTWARE_WORDS))
+
+
 # -- Secrets ---------------------------------------------------------------------------------------
 
 # A secret is a value that opens something, or a number that identifies a person. It is known either
@@ -1763,7 +1773,11 @@ def histories(rows: Iterable[Entry]) -> dict[str, History]:
 # Marks keep these terms apart from words, which never start with one. Stores keep their terms, so
 # a change here, in Words or in the topics needs a migration step that reindexes.
 TOPIC_MARK, DATE_MARK, CUE_MARK = "#", ":", "+"
+# On a fact that is not about private life, so that a brief need not read the others to tell.
+WORK_MARK, SCOPED_WORK_MARK = "@work", "@scoped"
 DIVIDER = " | "
+WORK_CATEGORIES = ("lesson", "self", "task")
+CUES_VOTE = 5  # All of an entry's cues together count as this many of its words.
 
 
 def topic_terms(terms: Iterable[str]) -> list[str]:
@@ -1785,15 +1799,31 @@ def cue_terms(entry: Entry) -> list[str]:
     return [CUE_MARK + term for term in dict.fromkeys(terms)]
 
 
+def is_about_work(entry: Entry, terms: Iterable[str], cues: list[str]) -> bool:
+    """By a vote of its words and its cues.
+
+    Life has more subjects than any list, so a fact with no clear sign of work counts as private.
+    Lessons and tasks are mostly about work, and need a clear sign of life.
+    """
+    words = {*terms, *text_terms(entry.category or "")}
+    if not words.isdisjoint(stems_of(RELATIVES)):
+        return False
+    vote = sum(map(leaning, words))
+    if cues:
+        vote += CUES_VOTE * sum(leaning(cue.removeprefix(CUE_MARK)) for cue in cues) / len(cues)
+    return vote < 1 if entry.category in WORK_CATEGORIES else vote <= -1
+
+
 def index_terms(entry: Entry) -> str:
     """An entry's row in the index: terms of the statement, those only its quote has, and cues."""
     own = text_terms(entry.text)
     quoted = [term for term in text_terms(entry.quote) if term not in own]
     marked = [*topic_terms(own), *date_terms(entry.dated)]
     quoted += [topic for topic in topic_terms(quoted) if topic not in marked]
-    groups = [[*own, *marked], quoted]
-    if entry.cues:
-        groups.append(cue_terms(entry))
+    cues = cue_terms(entry) if entry.cues else []
+    if entry.kind == "fact" and is_about_work(entry, own, cues):
+        marked.append(SCOPED_WORK_MARK if entry.scope else WORK_MARK)
+    groups = [[*own, *marked], quoted, cues] if entry.cues else [[*own, *marked], quoted]
     return DIVIDER.join(map(" ".join, groups))
 
 
@@ -2157,7 +2187,7 @@ CRITERIA = {
     "between": "id BETWEEN ? AND ?",
     "scopes": "(scope IS NULL OR scope IN ({}))",
     "in_scopes": "scope IS NOT NULL AND scope IN ({})",
-    "other_scopes": "coalesce(scope, '') NOT IN ({})",
+    "unscoped": "scope IS NULL",
     "source": "source_id = ?",
     "sources": "source_id IN ({})",
     "waiting_since": "status = 'proposed' AND created >= ?",
@@ -2216,8 +2246,9 @@ class Store:
 
     def sensitivity(self, entry: Entry) -> str:
         """Empty for a harmless entry. A flag is raised by today's lists, and never lowered."""
-        unscreened = entry.screened != SCREEN_VERSION
-        why = self.screen.why(entry.text, entry.quote, built_in=unscreened)
+        why, unscreened = "", entry.screened != SCREEN_VERSION
+        if unscreened or self.screen.own.labels:
+            why = self.screen.why(entry.text, entry.quote, built_in=unscreened)
         return why or ("flagged earlier, or by a model" if entry.sensitive else "")
 
     def flags(self, entry: Entry) -> bool:
@@ -2415,11 +2446,11 @@ class View:
             self.newly_flagged.add(entry.id)
         return False
 
-    def among(self, ids: Iterable[int]) -> Iterator[Entry]:
+    def among(self, ids: Iterable[int], **criteria: Any) -> Iterator[Entry]:
         """The visible ones of these ids, fetched a page at a time as they are asked for."""
         remaining = iter(ids)
         while page := list(islice(remaining, 100)):
-            yield from self.entries(ids=page)
+            yield from self.entries(ids=page, **criteria)
 
 
 # -- Legacy stores ---------------------------------------------------------------------------------
@@ -5175,34 +5206,11 @@ def associated(view: View, entry: Entry, companions: Iterable[int]) -> list[Entr
 # There the brief has already sent the project's entries, so a prompt seldom needs more, and private
 # life is beside the point unless the prompt is about it.
 MOST_STRONG = 3
-WORK_CATEGORIES = ("lesson", "self", "task")
-CUES_VOTE = 5  # All of an entry's cues together count as this many of its words.
-
-
-@lru_cache(maxsize=50_000)
-def leaning(term: str) -> float:
-    """From 1 for a word of private life to -1 for one of work. "Tree" and "run" say little."""
-    topics = set(topics_by_term().get(term, ()))
-    is_life = term in stems_of(LIFE_WORDS) or bool(topics - WORK_TOPICS - SOFTWARE_TOPICS)
-    if topics & (WORK_TOPICS | SOFTWARE_TOPICS) or term in stems_of(WORK_WORDS):
-        return is_life - 1
-    return is_life - 0.4 * (term in stems_of(SOFTWARE_WORDS))
 
 
 def is_private_life(view: View, entry: Entry) -> bool:
-    """Whether a fact is about life outside work, by a vote of its words and its cues.
-
-    Life has more subjects than any list, so a fact with no clear sign of work is private. Lessons
-    and tasks are mostly about work, and need a clear sign of life.
-    """
-    own, _, cues = view.index.terms(index_key(entry))
-    words = {*own, *text_terms(entry.category or "")}
-    if not words.isdisjoint(stems_of(RELATIVES)):
-        return True
-    vote = sum(map(leaning, words))
-    if cues:
-        vote += CUES_VOTE * sum(leaning(cue.removeprefix(CUE_MARK)) for cue in cues) / len(cues)
-    return vote >= 1 if entry.category in WORK_CATEGORIES else vote > -1
+    own, _, _ = view.index.terms(index_key(entry))
+    return WORK_MARK not in own and SCOPED_WORK_MARK not in own
 
 
 def strong_matches(view: View, request: str) -> list[Match]:
@@ -5257,7 +5265,8 @@ def traits(own: Iterable[str], cues: Iterable[str]) -> dict[str, float]:
 def trait_of(term: str) -> tuple[str, float] | None:
     if term[0] == TOPIC_MARK:
         return term, LIKENESS_WEIGHTS["topic"]
-    if term[0] == DATE_MARK or term in ("operator", "assistant") or is_filler(term):
+    says_nothing = term in ("operator", "assistant", WORK_MARK, SCOPED_WORK_MARK)
+    if says_nothing or term[0] == DATE_MARK or is_filler(term):
         return None
     return stem(term), LIKENESS_WEIGHTS["vague" if is_vague(stem(term)) else "word"]
 
@@ -5462,13 +5471,14 @@ class Note(NamedTuple):
         return f"{self.seconds} {self.via} {self.conversation} {listed} {recalled}{host}\n".encode()
 
 
-def parse_notes(data: bytes) -> list[Note]:
-    def ids(listing: bytes) -> list[int]:
-        return [int(number[:15]) for number in listing.split(b",") if number]
+def ids_in(listing: bytes) -> list[int]:
+    return [int(number[:15]) for number in listing.split(b",") if number]
 
+
+def parse_notes(data: bytes) -> list[Note]:
     return [
-        Note(int(seconds), via.decode(), key.decode(), ids(listed), ids(recalled), host.decode())
-        for seconds, via, key, listed, recalled, host in re.findall(RECORD_LINE, data)
+        Note(int(seconds), via.decode(), key.decode(), ids_in(sent), ids_in(used), host.decode())
+        for seconds, via, key, sent, used, host in re.findall(RECORD_LINE, data)
     ]
 
 
@@ -5547,10 +5557,11 @@ class UseRecord:
     def strengths(self, latest: dict[int, int]) -> dict[int, float]:
         """The sum in ACT-R's base-level activation: each use counts, and fades by the day."""
         present, strengths = clock().timestamp(), defaultdict[int, float](float)
-        for note in parse_notes(self.tail(RECENT_RECORD_BYTES)):
-            strength = (1 + max(present - note.seconds, 0) / 86_400) ** -DECAY
+        # Making a Note of each line would double the time that this takes.
+        for seconds, via, _, _, used, _ in re.findall(RECORD_LINE, self.tail(RECENT_RECORD_BYTES)):
+            strength = (1 + max(present - int(seconds), 0) / 86_400) ** -DECAY
             # The first of a request's matches is the likeliest to have been of use.
-            for place, number in enumerate(note.used, 1):
+            for place, number in enumerate(ids_in(used) if via != b"shown" else (), 1):
                 strengths[latest.get(number, number)] += strength / place
         return strengths
 
@@ -5719,7 +5730,8 @@ RELATED_LIMIT = 10
 JOURNAL_DAYS = 7
 # A host takes about this many characters from a hook, and swaps a longer answer for a preview.
 HOOK_LIMIT = 10_000
-MOST_CONSIDERED = 500
+# A brief chooses among this many of each sort of entry, and this many of the most used.
+MOST_CONSIDERED, MOST_USED = 400, 100
 # The sections of a brief, in order, with the categories that each lists.
 BRIEF_SECTIONS = {
     "Where work stopped": ("handoff",),
@@ -5828,10 +5840,15 @@ class Recall:
         used = self.facts.among(ids)
         return islice((entry for entry in used if entry.category not in SECTION_CATEGORIES), limit)
 
-    def by_merit(self, entries: Iterable[Entry]) -> list[Match]:
+    def by_merit(self, entries: Iterable[Entry]) -> list[Entry]:
         """The most important and the most used compete, by importance and activation together."""
-        activations = {entry: math.log1p(self.strengths.get(entry.id, 0)) for entry in entries}
-        return best_first((listed(e).adding(activation=a) for e, a in activations.items()), None)
+        unique = {entry.id: entry for entry in entries}.values()
+        return sorted(
+            unique, key=lambda e: (e.importance + self.activation(e), e.importance, e.id)
+        )[::-1]
+
+    def activation(self, entry: Entry) -> float:
+        return math.log1p(self.strengths.get(entry.id, 0))
 
     def journal(self) -> Iterator[Entry]:
         last_week = days_from_now(-JOURNAL_DAYS)
@@ -5845,39 +5862,52 @@ class Recall:
         tasks = self.facts.entries(categories=["task"])
         sections = [map(listed, islice(s, limit)) for s in (lessons, tasks, self.journal())]
         facts = islice(self.facts.entries(other_categories=SECTION_CATEGORIES), limit)
-        best = self.by_merit([*facts, *self.most_used(limit and 3 * limit)])
+        ranked = self.by_merit([*facts, *self.most_used(limit and 3 * limit)])[:limit]
+        best = [listed(entry).adding(activation=self.activation(entry)) for entry in ranked]
         return list(filter(None, chain(*zip_longest(*sections, best))))[:limit]
 
+    def general_facts(self) -> Iterator[Entry]:
+        """Those without a scope, the most important first. In a repository, those that belong."""
+        plain: Record = {"other_categories": SECTION_CATEGORIES, "unscoped": True}
+        if not self.request.in_repository:
+            return self.facts.entries(**plain)
+        keys = self.store.index.postings(f'"{WORK_MARK}"', 10 * MOST_CONSIDERED)
+        at_work = self.facts.among(map(indexed_id, keys), **plain)
+        return chain(islice(self.facts.entries(importance=3, **plain), MOST_USED), at_work)
+
     def full_brief(self) -> list[Match]:
-        """Lessons and tasks, this project's facts, then the others: more than a hook can send."""
-        project = spellings(self.request.project or "-")
-        plain: Record = {"other_categories": SECTION_CATEGORIES}
+        """Lessons and tasks, this project's facts, then the others, until a hook's room is full."""
+        project = spellings(self.request.project) if self.request.project else []
+        scoped = (
+            self.facts.entries(in_scopes=[scope], other_categories=SECTION_CATEGORIES)
+            for scope in self.facts.scopes
+        )
         sources = (
             self.facts.entries(categories=WORK_CATEGORIES),
-            self.facts.entries(in_scopes=project, **plain),
-            self.facts.entries(other_scopes=project, **plain),
+            *scoped,
+            self.general_facts(),
             self.journal(),
-            self.most_used(None),
+            self.most_used(MOST_USED),
         )
         candidates = self.by_merit(e for source in sources for e in islice(source, MOST_CONSIDERED))
 
-        def tier(match: Match) -> int:
-            if match.entry.category in WORK_CATEGORIES:
+        def tier(entry: Entry) -> int:
+            if entry.category in WORK_CATEGORIES:
                 return 0
-            return 1 if match.entry.scope in project else 2
+            return 1 if entry.scope in project else 2
 
         chosen, characters = [], 0
-        for match in sorted(candidates, key=tier):
-            entry = match.entry
-            may_be_private = entry.scope not in project and entry.importance < 3
+        for entry in sorted(candidates, key=tier):
+            may_stay_out = entry.scope not in project and entry.importance < 3
             if characters > HOOK_LIMIT:
                 self.passed_over += 1
-            elif not (
-                self.request.in_repository and may_be_private and is_private_life(self.facts, entry)
-            ):
-                chosen.append(match)
+            elif not (may_stay_out and self.is_private_here(entry)):
+                chosen.append(listed(entry))
                 characters += len(entry.text)
         return chosen
+
+    def is_private_here(self, entry: Entry) -> bool:
+        return self.request.in_repository and is_private_life(self.facts, entry)
 
     def count_withheld(self) -> int:
         if not self.request.no_sensitive:
@@ -6137,7 +6167,7 @@ def stopping_with_children(process: Any) -> Iterator[None]:
 
 # -- A model's replies -----------------------------------------------------------------------------
 
-REPLY_LINE = r"(?im)^[-*|>`#\s]{0,8}(?:(?:id|note|pair) ?:? ?#?)?\[?(\d{1,14})\b[].:)*|=\t -]+(.*)"
+REPLY_LINE = r"(?im)^[-*|>`# \t]{0,8}(?:(?:id|note|pair) ?:? ?#?)?\[?(\d{1,14})\b[].:)*|=\t -]+(.*)"
 # Even into a pipe, `ollama run` wraps a line by stepping back over a word and writing it again.
 REWRAPPING = r"(?:\x1b\[(\d{1,3})D)?\x1b\[K\n"
 SPINNER = r"[\u2800-\u28ff]"
@@ -8206,7 +8236,7 @@ NEWEST_OFFERED = 12
 
 def is_instruction(text: str) -> bool:
     """Such as "Never force-push", "Before a commit, run the linter" or "Tests must pass"."""
-    words = re.findall(r"[a-z']+|,", text.lower().replace("’", "'"))
+    words = re.findall(r"[a-z']+|,", text[:1_000].lower().replace("’", "'"))
     if not words or words[0] in ("i", "i'm", "i've", "my"):
         return words[:3] in (["i", "want", "you"], ["i", "need", "you"])
     if not {"must", "should", "shouldn't", "mustn't"}.isdisjoint(words):
@@ -8217,6 +8247,18 @@ def is_instruction(text: str) -> bool:
         return words[1:2] in (["always"], ["never"], ["don't"])
     is_statement = not {"is", "are", "was", "takes"}.isdisjoint(words[1:3])
     return bool(words) and words[0] in ORDER_WORDS.split() and not is_statement
+
+
+def read_decision(prompt: str) -> tuple[str, list[str]]:
+    """The verb and the codes of a prompt such as "keep k7mq, b2xd". No codes for any other."""
+    verb, *words = prompt[:200].lower().removesuffix(".").replace(",", " ").split() or [""]
+    codes = [word for word in words if word != "and"]
+    if verb not in ("keep", "drop") or len(prompt) > 200:
+        return verb, []
+    # Beside a true code, a mistyped one does not make it an ordinary prompt.
+    could_be_codes = all(len(code) <= 5 and not code.isalpha() for code in codes)
+    has_a_code = any(re.fullmatch(CODE, code) for code in codes)
+    return verb, codes if could_be_codes and has_a_code else []
 
 
 class Offers:
@@ -8337,9 +8379,8 @@ class Offers:
                     cause = "It may have been decided or changed"
                     lines.append(f"memstore: no one proposal has {code}. {cause}: {self.review}")
                 elif verb == "drop":
-                    lines.append(
-                        f"memstore dropped:\n{self.statement(editor.reject(offered[code][0]))}"
-                    )
+                    dropped = editor.reject(offered[code][0])
+                    lines.append(f"memstore dropped:\n{self.statement(dropped)}")
                 else:
                     kept.append(editor.approve(offered[code][0]))
                     lines.append(f"memstore kept:\n{self.statement(kept[-1])}")
@@ -8352,7 +8393,7 @@ class Offers:
 
 HOOK_PATIENCE_SECONDS = 20.0  # The host gives up on a prompt's hook soon after.
 BRIEF_PATIENCE_SECONDS = 2.0  # For what must not keep the assistant waiting.
-MOST_MIGRATED_BY_HOOK = 120_000
+MOST_MIGRATED_BY_HOOK = 60_000
 # Offers at a start take their room from the brief.
 START_OFFERS_ROOM = 1_000
 PROPOSING = (
@@ -8425,7 +8466,7 @@ class Hook:
     @cached_property
     def store(self) -> Store:
         path = self.call.path
-        is_large = holds_data(path) and os.path.getsize(path) > 2**25
+        is_large = holds_data(path) and os.path.getsize(path) > 2**24
         if is_large and needs_migration(path) and highest_id_in(path) > MOST_MIGRATED_BY_HOOK:
             problem = "the store needs an upgrade that would take longer than the host waits"
             raise MemstoreError(f"{problem}; run `memstore check` once")
@@ -8473,15 +8514,20 @@ class Hook:
                 rotate_snapshots(folder, take_snapshot(self.store))
 
     def send_brief(self, first: list[Match]) -> None:
+        """What a start gets, after the matches in `first`."""
         request = self.request
         if request.limit is None:
             request = request._replace(limit=HOOK_LIMIT // len("- x\n"))
-        recall = Recall(self.store, request)
+        recall, first_ids = Recall(self.store, request), {match.entry.id for match in first}
         matches = recall.matches(self.call.console.warn)
-        ids = {match.entry.id for match in first}
-        matches = self.unsent([*first, *(match for match in matches if match.entry.id not in ids)])
-        advice = PROPOSING if self.call["decide"] and self.event.source != "resume" else ""
+        matches = first + [match for match in matches if match.entry.id not in first_ids]
+        is_resumed = self.event.meaning == "start" and not self.event.empties_context
+        advice = PROPOSING if self.call["decide"] and not is_resumed else ""
         layout = Layout(True, request.brief, advice=advice)
+        if is_resumed and request.focus:
+            # The model has its brief. What did not fit in that must not become a second one.
+            matches, recall.passed_over = self.reply(matches, layout).matches, 0
+        matches = self.unsent(matches)
         if not request.brief:
             self.send(self.reply(matches, layout))
             return
@@ -8490,20 +8536,24 @@ class Hook:
         def notice(without_room: int) -> str:
             return "\n".join([*self.status_line(without_room, withheld), *others])
 
-        reply = self.reply(matches, layout, notice(0))
-        if request.focus and (len(reply.matches) < len(matches) or recall.passed_over):
-            # Saying so takes room too, which is first reserved for a large number.
-            reply = self.reply(matches, layout, notice(10**6))
-            reply.notice = notice(len(matches) - len(reply.matches) + recall.passed_over)
+        if not recall.passed_over:
+            reply = self.reply(matches, layout, notice(0))
+            if len(reply.matches) == len(matches) or not request.focus:
+                self.send(reply)
+                return
+        # Saying that entries did not fit takes room too, which is reserved for a large number.
+        reply = self.reply(matches, layout, notice(10**6))
+        reply.notice = notice(len(matches) - len(reply.matches) + recall.passed_over)
         self.send(reply)
 
     def status_line(self, without_room: int, withheld: int) -> list[str]:
-        program, parts = self.call.console.program, []
+        parts = []
         if without_room:
             at_least = "at least " if without_room > MOST_CONSIDERED // 2 else ""
             parts.append(f"{at_least}{counted(without_room, 'entry')} did not fit in the brief")
         if withheld:
-            parts.append(f"{withheld:,} withheld as sensitive ({program} list --sensitive)")
+            listing = f"{self.call.console.program} list --sensitive"
+            parts.append(f"{counted(withheld, 'entry')} withheld as sensitive: {listing}")
         return [f"memstore: {'; '.join(parts)}"] if parts else []
 
     def start_notices(self) -> list[str]:
@@ -8547,37 +8597,32 @@ class Hook:
 
     def decision(self, typed: str) -> str | None:
         """What came of a prompt that is meant for memstore. None for any other prompt."""
-        start = typed[:20].lower()
+        opening, _, words = typed.partition(":")
+        is_to_remember = words and opening.lower() in ("remember", "remember here")
+        verb, codes = read_decision(typed)
+        if not (is_to_remember or codes):
+            return None
         try:
-            if start.startswith(("remember:", "remember here:")) and typed.partition(":")[2]:
-                here = start.startswith("remember here")
-                scope = project_name(self.event.folder) if here else None
-                finish_erasure(self.store)
-                return self.offers.remember(typed.partition(":")[2], scope)
-            if start.startswith(("keep", "drop")) and len(typed) < 200:
-                verb, *words = re.findall(r"[^\s,]+", typed.lower().removesuffix("."))
-                codes = [word for word in words if word != "and"]
-                # With one true code, the prompt is ours even if another is mistyped.
-                is_short = all(len(code) <= 5 and not code.isalpha() for code in codes)
-                if (
-                    verb in ("keep", "drop")
-                    and is_short
-                    and re.search(rf"\b{CODE}\b", " ".join(codes))
-                ):
-                    finish_erasure(self.store)
-                    outcome, kept = self.offers.decide(verb, codes)
-                    embed_new(self.call, kept)
-                    return outcome
+            finish_erasure(self.store)
+            if is_to_remember:
+                is_for_here = opening.lower() == "remember here"
+                scope = project_name(self.event.folder) if is_for_here else None
+                return self.offers.remember(words, scope)
+            outcome, kept = self.offers.decide(verb, codes)
         except (MemstoreError, sqlite3.Error, OSError) as error:
+            # The prompt is blocked even so, since a model must not get a code.
             return self.call.console.with_store_named(f"memstore did nothing: {cause_of(error)}")
-        return None
+        embed_new(self.call, kept)
+        return outcome
 
     def stop(self) -> None:
         lines = []
         if self.call["decide"] and not self.event.agent:
-            # What was proposed in the last hour counts if the conversation's start is unknown.
-            began = self.notes[0].time if self.notes else days_from_now(-1 / 24)
-            if waiting := self.offers.waiting(self.request.scope, began):
+            began = self.notes[0].seconds if self.notes else int(clock().timestamp())
+            if not self.notes or self.notes[0].via != "reset":
+                began -= 3_600  # Its start is not on record, so allow an hour.
+            since = stamp_of_tick(max(began, 0) * 10**6)
+            if waiting := self.offers.waiting(self.request.scope, since):
                 lines = self.offers.notice(waiting, self.notes, HOOK_LIMIT // 2)
         self.answer({"systemMessage": "\n".join(lines)} if lines else {})
 

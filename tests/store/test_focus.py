@@ -69,6 +69,17 @@ class Brief(InARepository):
         self.assertEqual(self.sent(prompt_event("fix the failing build")), [])
         self.assertEqual(self.sent(prompt_event("when are my partner's night shifts?")), [PRIVATE])
 
+    def test_an_old_fact_about_work_is_found_behind_much_private_life(self):
+        self.load(WORK, *(f"Operator's cousin {n} keeps bees" for n in range(600)))
+        self.assertEqual(self.sent(start_event()), [WORK])
+
+    def test_a_resumed_conversation_gets_what_is_new_and_no_second_brief(self):
+        self.load(*project_facts(200))
+        self.ask(start_event())
+        self.add("No emoji", "--kind", "correction")
+        self.assertLessEqual(len(self.sent(start_event(source="resume"))), 4)
+        self.assertEqual(self.ask(start_event(source="resume")), ("", ""))
+
     def test_outside_a_repository_it_does_not(self):
         self.work_in(self.folder / "letters")
         self.load(WORK, PRIVATE)
@@ -88,7 +99,7 @@ class Brief(InARepository):
         self.add("Mention Heron often", "--kind", "correction")
         self.db.with_name("sensitive.txt").write_text("heron")
         context, notice = self.ask(start_event())
-        self.assertRegex(notice, r"\Amemstore: 2 withheld as sensitive \(.*list --sensitive\)\Z")
+        self.assertRegex(notice, r"\Amemstore: 2 entries withheld as sensitive: .*--sensitive\Z")
         self.assertNotRegex(context, "diabetes|Heron|withheld")
 
     def test_the_rules_of_one_import_keep_their_order(self):
