@@ -3,41 +3,15 @@
 import json
 import os
 import select
-import shlex
 
-from tests.support.assistants import IMPORTED_PROGRAM, AssistantTest, needs_posix, prompt_event
-from tests.support.store import proposal
+from tests.support.assistants import AssistantTest, prompt_event
+from tests.support.samples import ANSWER, CUES, LISTS, REPLIES, SPINNER
+from tests.support.store import IMPORTED_PROGRAM, needs_posix, proposal
 
-CUES = {1: ["honey", "hive", "wax"], 2: ["evening", "group", "town"]}
-ITEMS = [{"id": n, "sensitive": n == 2, "cues": " ".join(cues)} for n, cues in CUES.items()]
-ANSWER = "".join(json.dumps(item) + "\n" for item in ITEMS)
-DRAFT = '{"id": 1, "sensitive": true, "cues": "wrong"}\n3: wrong, early, guess\n'
-SPINNER = "\x1b[?25l\x1b[1G⠙ \x1b[K\x1b[?25h\x1b[?25l\x1b[1G⠹ \x1b[K\x1b[2K\x1b[1G"
-REPLIES = {
-    "plain": ANSWER,
-    "prose": f"Sure! Here are {{2}}:\n\n{ANSWER}\n3. Tell me, if you like, what else you need.",
-    "fence": f"```json\n{ANSWER}```",
-    "think tags": f"<think>\n{DRAFT}</think>\n{ANSWER}",
-    "no opening think tag": f"{DRAFT}</think>{ANSWER}",
-    "Ollama's thinking": f"Thinking...\n{DRAFT}...done thinking.\n\n{ANSWER}",
-    "thinking after a spinner": f"{SPINNER}Thinking...\n{DRAFT}...done thinking.\n\n{ANSWER}",
-    "Mistral's thinking": f"[THINK]\n{DRAFT}[/THINK]{ANSWER}",
-    "spinner": f"{SPINNER}{ANSWER}\x1b[?25h",
-    "wrapped": ANSWER.replace("hive", "hi\x1b[2D\x1b[K\nhive"),
-    "Windows": ANSWER.replace("\n", "\r\n").encode("utf-16"),
-    "a bad byte": b"caf\xe9\n" + ANSWER.encode(),
-    "cut line": ANSWER + '{"id": 3, "sensitive": false, "cues": "oar, river, boat, ri',
-    "cut thinking": f"{ANSWER}<think>\n{DRAFT}",
-    "one document": json.dumps({"notes": ITEMS}, indent=2),
-    "cut document": json.dumps([*ITEMS, {"id": 3, "cues": ["oar", "river"]}])[:-9],
-    "by id": json.dumps({n: {"cues": CUES[n], "sensitive": n == 2} for n in CUES}, indent=1),
-    "all in quotes": ANSWER.replace("false", '"no"').replace("true", '"yes"').replace("1", '"1"'),
-    "ids with a point": ANSWER.replace("1,", "1.0,"),
-    "trailing commas": ANSWER.replace("}", ",},"),
-    "a second thought on the flag": ANSWER + json.dumps({"id": 2, "cues": CUES[2]}),
-}
-LISTS = ["1: honey, hive, wax", "- **Note 1:** honey, hive, wax.", "| 1 | honey, hive, wax |"]
-ANSWERS_EACH = r"""sed -n 's/^Note \([1-9][0-9]*\): .*/{"id": \1, "cues": "cue\1"}/p'"""
+ANSWERS_EACH = r"""
+for number in re.findall(r"(?m)^Note ([1-9]\d*): ", prompt):
+    print('{"id": %s, "cues": "cue%s"}' % (number, number))
+"""
 
 
 class Annotating(AssistantTest):
@@ -133,16 +107,15 @@ class Replies(Annotating):
         self.ok("check")
 
 
-@needs_posix
 class Commands(Annotating):
     def test_each_batch_is_asked_once_and_then_nothing_runs(self):
         for _ in range(2):
             self.ok("annotate", "--limit", 2, "--command", self.model(ANSWERS_EACH))
         self.assertEqual((self.annotated(), len(self.prompts())), ([1, 2, 3], 2))
-        self.assertEqual(self.files_holding("last-prompt"), [])
+        self.assertEqual(self.files_holding("stand-in"), [])
 
     def test_finished_batches_are_kept_and_the_next_run_goes_on(self):
-        failing = self.model(f"grep -q Tuesdays last-prompt && exit 7; {ANSWERS_EACH}")
+        failing = self.model(f"if 'Tuesdays' in prompt: sys.exit(7){ANSWERS_EACH}")
         result = self.run_command("annotate", "--limit", 1, "--command", failing)
         self.assertNotEqual(result.status, 0)
         self.assertRegex(result.err, "1 of 3(?s:.*)status 7.*saved")
@@ -152,7 +125,7 @@ class Commands(Annotating):
         self.assertEqual(self.annotated(), [1, 2, 3])
 
     def test_what_a_cut_off_reply_did_not_reach_is_asked_again(self):
-        self.ok("annotate", "--command", self.model(f"{ANSWERS_EACH} | head -n 1"))
+        self.ok("annotate", "--command", self.model(f"{ANSWERS_EACH}    break"))
         self.assertEqual(self.annotated(), [1, 2, 3])
 
     def test_a_model_that_never_answers_for_an_entry_ends_the_run(self):
@@ -164,51 +137,65 @@ class Commands(Annotating):
         self.ok("annotate", "--command", self.model_saying(ANSWER + "4: a, b, c"))
         self.assertEqual(self.annotated(), [1, 2])
 
-    def test_one_that_fails_dies_or_floods_changes_nothing(self):
-        answer = f"printf %s {shlex.quote(ANSWER)}"
-        for command, cause in {
-            f"{answer}; echo out of memory >&2; exit 3": "status 3: out of memory",
-            f"{answer}; kill -9 $$": "status -9|signal|killed",
-            "no-such-model-command": "not found",
-            "true": "said nothing",
-            "cat": "no usable answer",
-            "head -c 5000000 /dev/zero; sleep 60": "over 4 MB",
-            "head -c 5000000 /dev/zero >&2; sleep 60": "over 4 MB",
+    def test_one_that_fails_or_floods_changes_nothing(self):
+        answer = f"print({ANSWER!r})"
+        for code, cause in {
+            f"{answer}; sys.stderr.write('out of memory'); sys.exit(3)": "status 3: out of memory",
+            "pass": "said nothing",
+            "print(prompt)": "no usable answer",
+            "sys.stdout.write('x' * 5_000_000); time.sleep(60)": "over 4 MB",
+            "sys.stderr.write('x' * 5_000_000); time.sleep(60)": "over 4 MB",
         }.items():
-            with self.subTest(command):
-                self.refused(cause, "annotate", "--command", command)
+            with self.subTest(code):
+                self.refused(cause, "annotate", "--command", self.model(code))
+
+    def test_one_that_is_not_there_gets_the_shell_s_complaint(self):
+        self.refused("not found|not recognize", "annotate", "--command", "no-such-model-command")
+
+    @needs_posix
+    def test_one_that_is_killed_changes_nothing(self):
+        command = self.model_saying(ANSWER) + "; kill -9 $$"
+        self.refused("status -9|signal|killed", "annotate", "--command", command)
 
     def test_one_that_hangs_is_stopped(self):
-        self.refused("no answer.*--timeout", "annotate", "--timeout", 0.05, "--command", "sleep 60")
+        command = self.model("time.sleep(60)")
+        self.refused("no answer.*--timeout", "annotate", "--timeout", 0.05, "--command", command)
 
+    @needs_posix
     def test_terminating_the_run_ends_the_command_s_children(self):
         os.mkfifo(self.folder / "held")
-        command = self.model("(echo started; sleep 60) > held & wait")
-        run = self.spawn("annotate", "--command", command, program=IMPORTED_PROGRAM)
+        command = "(echo started; sleep 60) > held & wait"
+        run = self.spawn("annotate", "--command", command, cwd=self.folder)
         with open(self.folder / "held", "rb", buffering=0) as held:
             held.readline()
             run.terminate()
             self.assertTrue(select.select([held], [], [], 30)[0])
         self.assertNotEqual(run.wait(30), 0)
 
+    @needs_posix
     def test_one_that_fails_leaves_no_child_behind(self):
         os.mkfifo(self.folder / "held")
         held = os.open(self.folder / "held", os.O_RDONLY | os.O_NONBLOCK)
         self.addCleanup(os.close, held)
-        command = self.model("exec 3> held; sleep 20 & exit 3")
-        self.refused("status 3", "annotate", "--command", command)
+        self.work_in(self.folder)
+        self.refused("status 3", "annotate", "--command", "exec 3> held; sleep 20 & exit 3")
         self.assertTrue(select.select([held], [], [], 10)[0])
 
-    def own_command(self, *argv):
-        return shlex.join([*IMPORTED_PROGRAM, "--db", str(self.db), "-q", *argv])
+    def model_that_first_runs(self, *argv, stdin=""):
+        """It runs memstore on this store, and keeps what that prints in the file "printed"."""
+        command = [*IMPORTED_PROGRAM, "--db", str(self.db), "-q", *argv]
+        return self.model(f"""import subprocess
+with open("printed", "wb") as printed:
+    subprocess.run({command!r}, input={stdin.encode()!r}, stdout=printed, check=True)
+{ANSWERS_EACH}""")
 
     def test_what_is_forgotten_while_the_model_works_is_neither_sent_nor_annotated(self):
-        forget = self.own_command("forget", "--id", "1", "--id", "3")
-        self.ok("annotate", "--limit", 2, "--command", self.model(f"{forget}; {ANSWERS_EACH}"))
+        model = self.model_that_first_runs("forget", "--id", "1", "--id", "3")
+        self.ok("annotate", "--limit", 2, "--command", model)
         self.assertEqual((self.annotated(), len(self.prompts())), ([2], 1))
         self.assertEqual(self.files_holding("cue1"), [])
 
     def test_the_hook_is_silent_inside_the_command(self):
-        hook = f"echo {shlex.quote(prompt_event('bees'))} | {self.own_command('hook')} > hooked"
-        self.ok("annotate", "--command", self.model(f"{hook} && {ANSWERS_EACH}"))
-        self.assertEqual((self.folder / "hooked").read_text(), "")
+        model = self.model_that_first_runs("hook", stdin=prompt_event("bees"))
+        self.ok("annotate", "--command", model)
+        self.assertEqual((self.folder / "printed").read_bytes(), b"")

@@ -2,11 +2,10 @@
 
 import json
 
-from tests.support.machines import QuickStoreTest
-from tests.support.store import sql
+from tests.support.store import StoreTest, sql
 
 
-class Check(QuickStoreTest):
+class Check(StoreTest):
     def setUp(self):
         super().setUp()
         self.load(*(f"Hive {n} has bees" for n in range(200)))

@@ -6,7 +6,6 @@ import unittest
 from unittest import mock
 
 import memstore
-from tests.support.assistants import IMPORTED_PROGRAM
 from tests.support.embedding_server import EmbeddingServer
 from tests.support.store import StoreTest, sql
 
@@ -145,7 +144,7 @@ class Embeddings(StoreTest):
     def test_an_entry_forgotten_while_the_server_works_gets_no_vector(self):
         def forget_meanwhile(texts):
             if "Brews mead" in texts:
-                self.run_process("forget", "--id", 1, program=IMPORTED_PROGRAM)
+                self.run_process("forget", "--id", 1)
             return self.server.vectors(texts)
 
         self.server.answer = forget_meanwhile

@@ -5,20 +5,21 @@ import sqlite3
 from unittest import mock
 
 import memstore
-from tests.support.machines import (
-    MachinesTest,
-    QuickStoreTest,
+from tests.support.machines import MachinesTest, put_back, states_during
+from tests.support.store import (
+    StoreTest,
+    dying_program,
     on_each_connection,
-    put_back,
-    states_during,
+    proposal,
+    sql,
+    tool_call,
 )
-from tests.support.store import dying_program, proposal, sql, tool_call
 
 CANARY = proposal("Owns zqxcanary", quote="my zqxquote", source_id="zqxsource")
 TEA = proposal("Likes tea", source_id="kitchen")
 
 
-class Erasure(QuickStoreTest):
+class Erasure(StoreTest):
     def setUp(self):
         super().setUp()
         self.load(CANARY, TEA)
@@ -126,7 +127,7 @@ class Erasure(QuickStoreTest):
         self.assertIn("Entry 1 remains and is an older version", notes)
 
 
-class Blocks(QuickStoreTest):
+class Blocks(StoreTest):
     def setUp(self):
         super().setUp()
         self.set_clock("2026-03-01")
@@ -190,7 +191,7 @@ class Blocks(QuickStoreTest):
         self.assertEqual(self.outcome(TEA), "blocked")
 
 
-class Selectors(QuickStoreTest):
+class Selectors(StoreTest):
     def setUp(self):
         super().setUp()
         self.load(

@@ -5,15 +5,10 @@ import shutil
 import zlib
 
 import memstore
-from tests.store.test_search import SEARCHES
 from tests.support.formats import FORMATS, write_store
-from tests.support.machines import (
-    QuickStoreTest,
-    contents,
-    put_back,
-    states_during,
-)
-from tests.support.store import dying_program, hook_event, sql
+from tests.support.machines import contents, put_back, states_during
+from tests.support.samples import SEARCHES
+from tests.support.store import StoreTest, dying_program, hook_event, sql
 
 VERSION_1_0 = """
 CREATE TABLE facts (id INTEGER PRIMARY KEY, text, quote, source_id, origin, status, sensitive,
@@ -53,7 +48,7 @@ VALUES (6, 'Operator owns a canary', 'tweet', 'aviary', 'inferred', 'fact', 2, '
 """.format(memstore.fingerprint("Operator owns a canary").hex())
 
 
-class Migration(QuickStoreTest):
+class Migration(StoreTest):
     def make(self, script):
         shutil.rmtree(self.db.parent, ignore_errors=True)
         write_store(self.db, script)
@@ -153,7 +148,7 @@ class Migration(QuickStoreTest):
         self.assertEqual(zlib.crc32(terms.encode()), sums[len(memstore.MIGRATIONS)])
 
 
-class FromFormat1(QuickStoreTest):
+class FromFormat1(StoreTest):
     def setUp(self):
         super().setUp()
         write_store(self.db, FORMAT_1)

@@ -12,10 +12,18 @@ import sqlite3
 import subprocess
 import sys
 import unittest
+from pathlib import Path
 
 import memstore
-from tests.support.assistants import IMPORTED_PROGRAM, start_event
-from tests.support.store import ROOT, StoreTest, proposal, run
+from tests.support.assistants import split_answer, start_event
+from tests.support.store import (
+    ROOT,
+    StoreTest,
+    needs_posix,
+    on_windows,
+    proposal,
+    run,
+)
 
 
 class Arguments(StoreTest):
@@ -23,16 +31,18 @@ class Arguments(StoreTest):
         def path_used(*flags):
             banner = run(*flags, "list").err.splitlines()[0]
             self.assertRegex(banner, r"^memstore 1\.4\.0 \(\d{4}-\d\d-\d\d\) ")
-            return os.path.relpath(banner.split(") ")[1], self.folder)
+            return Path(banner.split(") ")[1]).relative_to(self.folder).as_posix()
 
         self.assertEqual(path_used(), "memstore/memstore.db")
         os.environ["MEMDIR"] = "~/dir"
         self.assertEqual(path_used(), "dir/memstore.db")
         os.environ["MEMSTORE_DB"] = "~/variable.db"
         self.assertEqual(path_used(), "variable.db")
-        self.assertEqual(path_used("--db=~/a/b/what?#%41 é.db"), "a/b/what?#%41 é.db")
+        odd = "a/b/what#%41 é.db" if on_windows else "a/b/what?#%41 é.db"
+        self.assertEqual(path_used(f"--db=~/{odd}"), odd)
         made = [self.folder / "a", *(self.folder / "a").rglob("*")]
-        self.assertEqual([path.stat().st_mode & 0o777 for path in made], [0o700, 0o700, 0o600])
+        self.assertEqual(len(made), 3)
+        self.assert_private(*made)
 
     def test_flags_stand_anywhere_and_text_follows_two_dashes(self):
         result = run("add", "a", "--db", self.db, "b", "-q", "--", "--json", "-q")
@@ -105,7 +115,8 @@ class PrintedCommands(StoreTest):
             *((argv, "") for argv in (["add", "Rows"], ["show", 99], ["log", 99])),
         ):
             result = run(*flags, *argv, stdin=stdin or "")
-            found = re.findall(r'memstore (?:--db |[a-z]+\b)[^`"\n]*', result.out + result.err)
+            printed = "\n".join([*split_answer(result.out), result.err])
+            found = re.findall(r"memstore (?:--db |[a-z]+\b)[^`\n]*", printed)
             self.assertTrue(found or stdin is None, argv)
             yield from map(shlex.split, found)
 
@@ -134,9 +145,11 @@ class Streams(StoreTest):
         program = [sys.executable, "-I", shutil.copy(ROOT / "memstore.py", self.folder)]
         self.assertEqual(self.run_process("add", "绿茶", program=program, env={}).status, 0)
         ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-        self.assertEqual(self.run_process("inject", "绿茶", env=ascii_only).out, "- 绿茶\n")
+        self.assertEqual(
+            self.run_process("inject", "绿茶", program=program, env=ascii_only).out, "- 绿茶\n"
+        )
 
-    @unittest.skipUnless(os.name == "posix", "closes a descriptor in the child")
+    @needs_posix
     def test_a_closed_stdin_is_an_empty_one(self):
         self.propose("Keeps bees")
         for argv in (["mcp"], ["review", "-i"], ["inject", "-"]):
@@ -156,7 +169,7 @@ class Streams(StoreTest):
             result = self.run_process("-q", "inject", stdout=full)
         self.assertEqual((result.status, len(result.err.splitlines())), (2, 1))
 
-    @unittest.skipUnless(os.name == "posix", "needs a pseudo-terminal")
+    @needs_posix
     def test_colour_only_on_a_terminal_which_shows_what_it_can(self):
         self.add("绿茶")
         self.assertNotIn("\x1b", self.ok("list").out)
@@ -183,10 +196,11 @@ class Streams(StoreTest):
 
 class Locks(StoreTest):
     def test_twenty_first_writers_at_once_lose_nothing(self):
-        writers = [self.spawn("-q", "add", n, program=IMPORTED_PROGRAM) for n in range(20)]
+        writers = [self.spawn("-q", "add", n) for n in range(20)]
         self.assertEqual([writer.communicate()[1] for writer in writers], [b""] * 20)
         self.assertEqual(self.ids("list"), list(range(1, 21)))
 
+    @needs_posix
     def test_ctrl_c_ends_a_wait_for_the_lock(self):
         self.add("Keeps bees")
         with contextlib.closing(sqlite3.connect(self.db, isolation_level=None)) as other:

@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 from unittest import mock
 
-from tests.support.assistants import AssistantTest, needs_posix, prompt_event, start_event
+from tests.support.assistants import AssistantTest, prompt_event, start_event
+from tests.support.store import needs_links
 
 
 class Here(AssistantTest):
@@ -45,7 +46,7 @@ class Here(AssistantTest):
             self.project_of(self.linked_folder("shop/lib", "../.git/modules/x")), "lib"
         )
 
-    @needs_posix
+    @needs_links
     def test_a_link_to_a_repository_is_that_repository(self):
         (self.folder / "current").symlink_to(self.repository("shop"))
         self.add("Uses make", "--scope", "shop")

@@ -1,35 +1,9 @@
 """The proposal file: every form that reads, and the message for each that does not."""
 
-import codecs
 import json
 
+from tests.support.samples import CLEAN, FORMS, ITEMS, LINES
 from tests.support.store import StoreTest, proposal, run
-
-ITEMS = [
-    {"text": "Operator likes crème brûlée", "quote": "so 好", "source_id": "412", "importance": 3},
-    {"text": "Operator wants no emoji", "quote": "stop it", "kind": "correction"},
-]
-CLEAN = json.dumps(ITEMS, ensure_ascii=False, indent=1)
-LINES = "".join(json.dumps(item) + "\n" for item in ITEMS)
-FORMS = {
-    "BOM": codecs.BOM_UTF8 + CLEAN.encode(),
-    "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 LE without a BOM": CLEAN.encode("utf-16-le"),
-    "UTF-16 BE": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
-    "CRLF": CLEAN.replace("\n", "\r\n"),
-    "JSON Lines": LINES + "\n",
-    "wrapped": f'{{"version": 1, "memories": {CLEAN}}}',
-    "fenced": f"\n```json\n{CLEAN}\n```\n",
-    "fenced lines": f"~~~\r\n{LINES}~~~",
-    "other case": CLEAN.replace('"text"', '" Text"').replace('"correction"', '" CORRECTION "'),
-    "importance as text": CLEAN.replace(": 3", ': "3"'),
-    "importance as a float": CLEAN.replace(": 3", ": 3.0"),
-    "source as a number": CLEAN.replace('"412"', "412"),
-    "nulls": CLEAN.replace('"stop it"', '"stop it", "importance": null, "origin": null'),
-    "keys a file can't set": CLEAN.replace(
-        '"stop it"', '"stop it", "id": 9, "status": "approved", "shared": 1, "created": "x"'
-    ),
-}
 
 
 class Proposals(StoreTest):
@@ -87,7 +61,12 @@ class Proposals(StoreTest):
         }.items():
             with self.subTest(cause):
                 self.refused(cause, "propose", good, "-", stdin=data)
-        self.refused("absent.json: No such file", "propose", good, self.folder / "absent.json")
+        self.refused(
+            "absent.json: (No such file|.*not f[io]u?nd)",
+            "propose",
+            good,
+            self.folder / "absent.json",
+        )
 
     def test_a_huge_file_is_refused_unread(self):
         with open(self.folder / "huge.json", "wb") as file:

@@ -2,9 +2,11 @@
 
 import contextlib
 import sqlite3
+import unittest
 from unittest import mock
 
-from tests.support.assistants import IMPORTED_PROGRAM, AssistantTest, needs_posix, prompt_event
+from tests.support.assistants import AssistantTest, prompt_event
+from tests.support.store import on_windows
 
 
 class Record(AssistantTest):
@@ -24,7 +26,9 @@ class Record(AssistantTest):
         self.ok("inject", "--record")
         self.assertEqual(self.sent(), [("hook", [1]), ("mcp", [2]), ("inject", [2, 1])])
         self.assertEqual(self.sent(2), self.sent()[1:])
-        self.assertRegex(self.ok("log", "--sent").out, r"2026-03-01T09:30.*hook  claude-code\n +#1 Keeps bees")
+        self.assertRegex(
+            self.ok("log", "--sent").out, r"2026-03-01T09:30.*hook  claude-code\n +#1 Keeps bees"
+        )
         self.assertEqual(self.fields(1, "sent"), [2])
 
     def test_only_what_fitted_is_noted(self):
@@ -32,11 +36,10 @@ class Record(AssistantTest):
         self.hook(prompt_event("bees"), "--max-chars", 30)
         self.assertEqual(self.sent(), [("inject", [2])])
 
-    @needs_posix
     def test_it_is_private_and_holds_no_text(self):
         self.hook(prompt_event("zqprompt bees", "zqsession", cwd="zqfolder"), "--here")
         self.assertNotRegex(self.record.read_text(), "zq|bee|" + b"zqse".hex())
-        self.assertEqual(self.record.stat().st_mode & 0o777, 0o600)
+        self.assert_private(self.record)
 
     def test_a_forgotten_entry_is_shown_without_its_words(self):
         self.hook(prompt_event("bees"))
@@ -69,7 +72,7 @@ class Record(AssistantTest):
         self.assertLessEqual(self.record.stat().st_size, 2 * 2**20)
         self.assertEqual(self.hook(prompt_event("tea"), "--once"), [])
 
-    @needs_posix
+    @unittest.skipIf(on_windows, "Windows has no flock")
     def test_a_hook_waits_for_the_run_that_holds_the_record(self):
         import fcntl
 
@@ -84,11 +87,10 @@ class Record(AssistantTest):
             self.hook(prompt_event("bees"))
         self.assertEqual((sizes_while_held, self.sent()), ([0], [("hook", [1])]))
 
-    @needs_posix
     def test_twenty_hooks_at_once_lose_nothing_even_as_it_is_cut_back(self):
         self.load(*(f"Owns hive{n:02}x" for n in range(20)))
         self.record.write_bytes((b"-" * 63 + b"\n") * (2**15 - 4))
-        hooks = [self.spawn("hook", "--once", program=IMPORTED_PROGRAM) for _ in range(20)]
+        hooks = [self.spawn("hook", "--once") for _ in range(20)]
         for number, hook in enumerate(hooks):
             hook.stdin.write(prompt_event(f"hive{number:02}x", str(number)).encode())
             hook.stderr.readline()

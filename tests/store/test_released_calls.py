@@ -4,9 +4,8 @@ import json
 import re
 
 import memstore
-from tests.support.machines import QuickStoreTest
 from tests.support.released_calls import answers
-from tests.support.store import ROOT
+from tests.support.store import ROOT, StoreTest
 
 VERSION = r"\d+\.\d+\.\d+( \([\d-]+\))?"
 KEY_LEGEND = r"a approve .*>"
@@ -36,7 +35,7 @@ def promised(call):
     return call
 
 
-class ReleasedCalls(QuickStoreTest):
+class ReleasedCalls(StoreTest):
     def test_the_answers_are_as_recorded(self):
         recordings = sorted((ROOT / "tests" / "formats").glob("calls-*.jsonl"))
         self.assertTrue(recordings)

@@ -2,6 +2,7 @@
 
 import shlex
 
+from memstore import shell_word
 from tests.support.assistants import AssistantTest, statements_in
 from tests.support.store import StoreTest, proposal, run
 
@@ -28,7 +29,7 @@ class Listing(StoreTest):
         sources = dict(zip(("a", "b", "asthma", "c", "d", "e", "f"), "1111211"))
         self.propose(*(proposal(text, source_id=source) for text, source in sources.items()))
         last_line = self.ok("review", "--source", 1, "--limit", 5).out.splitlines()[-1]
-        self.assertEqual(last_line, f"memstore --db {self.db} approve 1-2 4 6")
+        self.assertEqual(last_line, f"memstore --db {shell_word(str(self.db))} approve 1-2 4 6")
         run(*shlex.split(last_line)[1:])
         self.assertEqual(self.ids("review"), [3, 5, 7])
 

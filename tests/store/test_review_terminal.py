@@ -6,18 +6,16 @@ import select
 import signal
 import struct
 import sys
-import unittest
 
 import memstore
-from tests.support.assistants import IMPORTED_PROGRAM
-from tests.support.store import ROOT, StoreTest, proposal
+from tests.support.store import ROOT, StoreTest, needs_posix, on_windows, proposal
 
-if os.name == "posix":
+if not on_windows:
     import fcntl
     import termios
 
 
-@unittest.skipUnless(os.name == "posix", "needs a pseudo-terminal")
+@needs_posix
 class Terminal(StoreTest):
     def start(self, argv=("review", "-i"), expected="q quit", **options):
         self.keys, self.terminal = os.openpty()
@@ -27,7 +25,7 @@ class Terminal(StoreTest):
         self.settings = termios.tcgetattr(self.terminal)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.terminal)
         environment = {**os.environ, "TERM": "xterm", "PYTHONUTF8": "1"}
-        options = {"program": IMPORTED_PROGRAM, **streams, **options}
+        options = {**streams, **options}
         self.process = self.spawn("-q", *argv, env=environment, **options)
         return self.wait_for(expected)
 

@@ -3,8 +3,7 @@
 import zlib
 
 import memstore
-from tests.support.assistants import needs_posix
-from tests.support.store import StoreTest, proposal, run
+from tests.support.store import StoreTest, needs_links, proposal, run
 
 FLAGGED = """Takes antidepressants | Was diagnosed last year | Has two allergies | Is Catholic
     | Pays taxes late | Earns £48,000 | Was sued by a neighbour | Sees a THERAPIST
@@ -101,7 +100,7 @@ class Screening(StoreTest):
         flags = self.flags(LONG_NAMES)
         self.assertEqual(flags, dict.fromkeys(flags, 0))
 
-    @needs_posix
+    @needs_links
     def test_through_a_link_both_lists_apply(self):
         self.load("Works on Heron", "Works on Otter", "Keeps bees")
         (self.db.parent / "sensitive.txt").write_text("heron")

@@ -4,30 +4,8 @@ import random
 from unittest import mock
 
 import memstore
+from tests.support.samples import SEARCHES
 from tests.support.store import StoreTest, proposal
-
-# A stored text, words that find it, and words that must not.
-SEARCHES = [
-    ("Can't use wi-fi on v2.5", "wi-fi wifi can't can’t v2.5 2.5", 'NOT " can 2 sci-fi * -'),
-    ("Writes C++ daily", "c++ C++,", "c c#"),
-    ("Writes C# daily", "c#", "c c++"),
-    ("Runs kernel 6.10.2", "6.10 6.10.2", "6.1 6 10"),
-    ("Has 6 cats and 10 dogs, 6.100 in all", "cat 6", "6.10"),
-    ("Deploys node.js", "node.js NODE js deploy deploying", "next.js dep"),
-    ("Sets max_line_length", "max_line_length length", "min_line"),
-    ("我每天喝绿茶", "绿茶 茶 请问我平时喝绿茶吗", "红茶"),
-    ("京都でコーヒーを飲みます", "京都 コーヒー 飲む", "東京都 コート"),
-    ("녹차를 좋아해요", "녹차 녹차는", "홍삼"),
-    ("ฉันชอบกาแฟมาก", "กาแฟ", "การบ้าน"),
-    ("मुझे चाय पसंद है", "चाय", "चार"),
-    ("Café in Łódź, Straße 5", "cafe CAFÉ lodz strasse", "caf"),
-    ("Любит чай", "ЧАЙ", "кофе"),
-    ("Went running with the children", "go runs runn child", "rung"),
-    ("Studies universities", "studying studied university universi", "universe"),
-    ("Hoped to bake boxes", "hope hoping baking box", "hop hopping"),
-    ("Used a car", "use using cars", "care"),
-    ("Operator's bees 🐝", "operator bee 🐝", "been"),
-]
 
 
 class Search(StoreTest):

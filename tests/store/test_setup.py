@@ -84,7 +84,6 @@ def only_what_is_in(model, value):
 class SetupTest(StoreTest):
     def setUp(self):
         super().setUp()
-        self.patch(mock.patch.object(os, "fsync"))  # Waiting for the disk would only take time.
         self.home = self.folder / "home"
         self.home.mkdir()
         os.environ.update(home_variables(self.home))

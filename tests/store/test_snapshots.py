@@ -6,17 +6,12 @@ from datetime import date, timedelta
 from pathlib import Path
 from unittest import mock
 
-from tests.support.machines import (
-    MachinesTest,
-    QuickStoreTest,
-    contents,
-    put_back,
-    states_during,
-)
-from tests.support.store import proposal, run, sql
+from memstore import shell_word
+from tests.support.machines import MachinesTest, contents, put_back, states_during
+from tests.support.store import StoreTest, needs_links, proposal, run, sql
 
 
-class Backups(QuickStoreTest):
+class Backups(StoreTest):
     def setUp(self):
         super().setUp()
         self.add("Keeps bees")
@@ -27,7 +22,7 @@ class Backups(QuickStoreTest):
     def test_a_named_copy_is_private_and_never_overwrites(self):
         copy = self.folder / "copy.db"
         self.assertEqual(self.ok("backup", copy).out, f"{copy}\n")
-        self.assertEqual(copy.stat().st_mode & 0o777, 0o600)
+        self.assert_private(copy)
         self.assertEqual(run("--db", copy, "inject", "bees").out, "- Keeps bees\n")
         self.refused("never overwrites", "backup", copy)
         self.refused("no folder", "backup", self.folder / "unmounted" / "copy.db")
@@ -96,7 +91,7 @@ class Backups(QuickStoreTest):
         self.assertEqual(ours.read_bytes(), before)
 
 
-class Restoring(QuickStoreTest):
+class Restoring(StoreTest):
     def setUp(self):
         super().setUp()
         self.load(proposal("Owns zqxcanary", source_id="chat"), "Likes tea")
@@ -244,9 +239,10 @@ class OutOfReach(MachinesTest):
     def forget_in_vain(self):
         result = self.a.run("-q", "forget", "--id", 1)
         self.assertEqual(result.status, 2, result)
-        self.assertIn(f"backup --give-up {self.disk}`", result.err)
+        self.assertIn(f"backup --give-up {shell_word(str(self.disk))}`", result.err)
         self.assertEqual(self.a.live(), [])
 
+    @needs_links
     def test_an_unplugged_disk_is_named_and_scrubbed_when_it_is_back(self):
         self.snapshot_to_the_disk()
         self.disk.rename(self.unplugged)
@@ -257,6 +253,7 @@ class OutOfReach(MachinesTest):
         self.assertEqual(self.a.ok("-q", "add", "Sings").err, "")
         self.assertEqual(self.holders("zqx"), [])
 
+    @needs_links
     def test_so_is_one_that_leaves_an_empty_mount_point(self):
         self.snapshot_to_the_disk()
         self.disk.rename(self.unplugged)
@@ -266,6 +263,7 @@ class OutOfReach(MachinesTest):
         self.a.add("Rows")
         self.assertEqual(self.holders("zqx"), [])
 
+    @needs_links
     def test_a_backup_into_the_empty_mount_point_does_not_settle_the_debt(self):
         self.snapshot_to_the_disk()
         self.disk.rename(self.unplugged)
@@ -278,6 +276,7 @@ class OutOfReach(MachinesTest):
         self.a.add("Sings")
         self.assertEqual(self.holders("zqx"), [])
 
+    @needs_links
     def test_giving_a_folder_up_ends_the_warnings(self):
         self.snapshot_to_the_disk()
         self.assertIn("within reach", self.a.run("backup", "--give-up", self.disk).err)
@@ -293,6 +292,7 @@ class OutOfReach(MachinesTest):
         self.a.ok("forget", "--id", 1)
         self.assertEqual(self.holders("zqx"), [])
 
+    @needs_links
     def test_so_does_one_moved_and_linked_back(self):
         self.a.ok("backup")
         self.a.db.symlink_to(self.a.db.rename(self.shared / "moved.db"))

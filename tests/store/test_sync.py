@@ -1,6 +1,7 @@
 """What sync carries between stores, and how it settles their differences."""
 
 import json
+import shlex
 import shutil
 from datetime import timedelta
 from pathlib import Path
@@ -183,7 +184,7 @@ class Disagreements(MachinesTest):
         self.assertIn("entry 1 was replaced by both 2 and 3", warning)
         self.assertEqual(self.a.sync()["conflicts"], [[1, 2, 3]])
         self.assertEqual(self.a.live(), ["Lives in Oslo", "Lives in Rome"])
-        self.b.ok(*warning.split("`")[1].split()[1:])
+        self.b.ok(*shlex.split(warning.split("`")[1])[1:])
         self.sync_all()
         self.assertEqual(self.c.live(), ["Lives in Oslo"])
 
@@ -304,7 +305,8 @@ class Folder(MachinesTest):
         before = first.read_bytes()
         second = Path(self.b.sync()["file"])
         self.assertEqual(set(self.shared.iterdir()), {first, second})
-        self.assertEqual((first.read_bytes(), second.stat().st_mode & 0o777), (before, 0o600))
+        self.assertEqual(first.read_bytes(), before)
+        self.assert_private(second)
 
     def test_a_copied_or_restored_store_gets_a_file_of_its_own(self):
         original = self.a.sync()["file"]

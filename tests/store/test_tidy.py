@@ -2,7 +2,7 @@
 
 import shlex
 
-from tests.support.assistants import AssistantTest, needs_posix
+from tests.support.assistants import AssistantTest
 from tests.support.store import proposal, run
 
 LISTS = ("duplicates", "outdated", "unused", "expired", "corrections")
@@ -120,7 +120,6 @@ class Findings(Tidying):
         self.assertEqual(self.found(), {})
 
 
-@needs_posix
 class Judge(Tidying):
     def setUp(self):
         super().setUp()
@@ -149,9 +148,10 @@ class Judge(Tidying):
         self.assertEqual(self.found("--command", model, "--sensitive"), {})
 
     def test_a_useless_model_is_an_error(self):
-        self.refused("no usable answer", "tidy", "--command", "cat")
+        self.refused("no usable answer", "tidy", "--command", self.model("print(prompt)"))
         self.refused("status 4", "tidy", "--command", "exit 4")
-        self.refused("no answer", "tidy", "--command", "sleep 60", "--timeout", 0.05)
+        hanging = self.model("time.sleep(60)")
+        self.refused("no answer", "tidy", "--command", hanging, "--timeout", 0.05)
 
     def test_without_pairs_it_is_not_run(self):
         self.ok("forget", "--id", 1)

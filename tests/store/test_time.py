@@ -1,19 +1,7 @@
 """Dates, validity, the log, and the two questions about the past."""
 
+from tests.support.samples import SPELLINGS
 from tests.support.store import StoreTest, proposal
-
-SPELLINGS = {
-    "2026-04-02T00:00:00Z": """2026-04-02 | 2026/04/02 | 2026.4.2 | 20260402 | 2 Apr 2026
-        | April 2, 2026 | Thursday, 2nd of April 2026 | 02-APR-2026 | 2026年4月2日""",
-    "2026-04-02T09:30:00Z": """2026-04-02T09:30:00Z | 2026-04-02 09:30 | 2026-04-02t09:30:00.123456
-        | 2026-04-02T11:30:00+02:00 | 2026-04-01T23:30-1000 | 9:30 am on 2 April, 2026
-        | Thu Apr  2 09:30:00 2026 | 20260402T093000Z | 2026-04-02 09:30:00 UTC
-        | 2026-04-02T15+05:30""",
-    "2026-04-25T12:05:00Z": "25/04/2026 12:05 pm | 4/25/2026 12:05",
-    "2026-04-04T00:00:00Z": "04/04/2026",
-    "2026-02-28T12:00:00Z": "12h",
-    "2025-03-01T00:00:00Z": "1y",
-}
 
 
 class Dates(StoreTest):

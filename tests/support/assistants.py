@@ -2,21 +2,18 @@
 
 import json
 import os
-import shlex
-import sys
-import unittest
+import zlib
 
-from tests.support.store import ROOT, StoreTest, tool_call
+from tests.support.store import IMPORTED_PROGRAM, StoreTest, python_command, tool_call  # noqa: F401
 
-# Imported, so that many processes share one compilation.
-IMPORTED_PROGRAM = [
-    sys.executable,
-    "-S",
-    "-c",
-    f"import sys; sys.path.insert(0, {str(ROOT)!r}); import memstore; sys.exit(memstore.main())",
-]
 SETUP_FLAGS = "--no-sensitive --here --once --brief --focus --decide --hold".split()
-needs_posix = unittest.skipUnless(os.name == "posix", "needs a POSIX shell, links or a terminal")
+MODEL_PREAMBLE = """import os, re, sys, time
+os.chdir(os.path.dirname(__file__))
+sys.stdout.reconfigure(encoding="utf-8")
+prompt = sys.stdin.buffer.read().decode()
+with open("prompts", "ab") as kept:
+    kept.write(prompt.encode())
+"""
 
 
 def start_event(session="one", **fields):
@@ -65,15 +62,14 @@ class AssistantTest(StoreTest):
     def call_tool(self, name, *flags, **arguments):
         return json.loads(self.ok("mcp", *flags, stdin=tool_call(name, **arguments)).out)["result"]
 
-    def model(self, script):
-        """A shell command that keeps each prompt, and then runs the script with it on stdin."""
-        folder = shlex.quote(str(self.folder))
-        return (
-            f"cd {folder}; cat > last-prompt; cat last-prompt >> prompts; ({script}) < last-prompt"
-        )
+    def model(self, code):
+        """A command that keeps each prompt, and then runs Python code that can use `prompt`."""
+        script = self.folder / f"stand-in-{zlib.crc32(code.encode())}.py"
+        script.write_text(MODEL_PREAMBLE + code, encoding="utf-8")
+        return python_command(script)
 
     def model_saying(self, reply):
-        return self.model(f"printf %s {shlex.quote(reply)}")
+        return self.model(f"sys.stdout.write({reply!r})")
 
     def prompts(self):
         path = self.folder / "prompts"

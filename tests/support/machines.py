@@ -1,10 +1,7 @@
 """Several stores in one test, each with its own clock, and the states that a kill can leave."""
 
-import contextlib
 import json
-import os
 import shutil
-import sqlite3
 import sys
 from datetime import datetime, timedelta, timezone
 from unittest import mock
@@ -15,24 +12,6 @@ from tests.support.store import StoreTest, proposal, run
 WRITING_CALLS = frozenset(
     "execute executemany open write flush close chmod mkdir remove rename replace".split()
 )
-
-
-def on_each_connection(prepare):
-    """A patcher that hands each new database connection to `prepare`."""
-    connect = sqlite3.connect
-
-    def prepared(*args, **named):
-        db = connect(*args, **named)
-        prepare(db)
-        return db
-
-    return mock.patch.object(sqlite3, "connect", prepared)
-
-
-def skip_waiting_for_the_disk(db):
-    # A damaged file is for the program to find.
-    with contextlib.suppress(sqlite3.DatabaseError):
-        db.cursor().execute("PRAGMA synchronous = OFF")
 
 
 def contents(folder):
@@ -117,16 +96,10 @@ class Machine:
         return sorted(map(json.dumps, unnumbered))
 
 
-class QuickStoreTest(StoreTest):
-    """No test cuts the power, so none needs to wait for the disk."""
-
-    def setUp(self):
-        super().setUp()
-        self.patch(on_each_connection(skip_waiting_for_the_disk))
-        self.patch(mock.patch.object(os, "fsync", os.fstat))
+QuickStoreTest = StoreTest
 
 
-class MachinesTest(QuickStoreTest):
+class MachinesTest(StoreTest):
     """Three machines and a folder that they share. Each command takes `pace`."""
 
     def setUp(self):

@@ -1,5 +1,6 @@
 """Ways to drive memstore as a user does, against a temporary store."""
 
+import compileall
 import contextlib
 import io
 import json
@@ -20,6 +21,15 @@ from tests import home_variables
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = [sys.executable, str(ROOT / "memstore.py")]
+# Python compiles a script at every start, which takes far longer than most commands do. So most
+# processes import the module, and share one compilation even under PYTHONDONTWRITEBYTECODE.
+IMPORTED_PROGRAM = [
+    sys.executable,
+    "-S",
+    "-c",
+    f"import sys; sys.path.insert(0, {str(ROOT)!r}); import memstore; sys.exit(memstore.main())",
+]
+compileall.compile_dir(ROOT, maxlevels=0, quiet=2)
 
 
 def can_make_links():
@@ -100,7 +110,25 @@ def die(*args, **named):
     os._exit(137)
 memstore.{function} = die
 memstore.main()"""
-    return [sys.executable, "-c", script]
+    return [sys.executable, "-S", "-c", script]
+
+
+def on_each_connection(prepare):
+    """A patcher that hands each new database connection to `prepare`."""
+    connect = sqlite3.connect
+
+    def prepared(*args, **named):
+        db = connect(*args, **named)
+        prepare(db)
+        return db
+
+    return mock.patch.object(sqlite3, "connect", prepared)
+
+
+def skip_waiting_for_the_disk(db):
+    # A damaged file is for the program to find.
+    with contextlib.suppress(sqlite3.DatabaseError):
+        db.cursor().execute("PRAGMA synchronous = OFF")
 
 
 class StoreTest(unittest.TestCase):
@@ -115,6 +143,9 @@ class StoreTest(unittest.TestCase):
         self.db = self.folder / "store" / "memstore.db"
         unset = dict.fromkeys(("MEMSTORE_DB", "MEMDIR", "NO_COLOR"), "")
         self.patch(mock.patch.dict(os.environ, **home_variables(self.folder), **unset))
+        # No test cuts the power, so none needs to wait for the disk.
+        self.patch(on_each_connection(skip_waiting_for_the_disk))
+        self.patch(mock.patch.object(os, "fsync", os.fstat))
 
     def patch(self, patcher):
         self.addCleanup(patcher.stop)
@@ -167,7 +198,7 @@ class StoreTest(unittest.TestCase):
         entry = self.json("show", entry_id)
         return [entry[name] for name in names]
 
-    def spawn(self, *argv, program=PROGRAM, **options):
+    def spawn(self, *argv, program=IMPORTED_PROGRAM, **options):
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [*program, "--db", str(self.db), *map(str, argv)]
         process = subprocess.Popen(command, **{**streams, **options})
@@ -179,6 +210,13 @@ class StoreTest(unittest.TestCase):
         process = self.spawn(*argv, **options)
         out, err = process.communicate(stdin, timeout=120)
         return Result(process.returncode, (out or b"").decode(), err.decode())
+
+    def assert_private(self, *paths):
+        """Windows has no permission bits, so there they need only exist."""
+        for path in paths:
+            mode = path.stat().st_mode & 0o777
+            if not on_windows:
+                self.assertEqual(mode, 0o700 if path.is_dir() else 0o600, path)
 
     def files_holding(self, text):
         """Every file beside the store, snapshots included, with these bytes in any case."""
