@@ -737,7 +737,7 @@ def excerpt(value: object) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    plural = noun[:-1] + "ies" if noun.endswith("ry") else noun + "s"
     return f"{number:,} {noun if number == 1 else plural}"
 
 
@@ -3161,6 +3161,15 @@ def to_be_replaced(store: Store, entry: Entry) -> list[Entry]:
     ]
 
 
+def is_outdated_handoff(store: Store, entry: Entry, *statuses: str) -> bool:
+    """Whether its project has a later one with one of these statuses."""
+    handoffs = store.select(categories=["handoff"], kind="fact") if entry.is_handoff else ()
+    rivals = (
+        other for other in handoffs if other.scope == entry.scope and other.status in statuses
+    )
+    return any((other.dated, other.uid) > (entry.dated, entry.uid) for other in rivals)
+
+
 def successor_draft(old: Entry, text: str) -> Entry:
     """What a replacement inherits. Evidence belongs to the words: only the same text keeps it."""
     draft = old._replace(text=text, valid_until=None if old.is_over else old.valid_until, ended=0)
@@ -3340,6 +3349,8 @@ class Editor:
             entry = self.rescreen(proposal)
             if entry.sensitive:
                 held_back.append((entry, "sensitive"))
+            elif is_outdated_handoff(self.store, entry, "approved"):
+                held_back.append((entry, "older than its project's handoff"))
             elif twin := approved_twin(self.store, entry):
                 held_back.append((entry, f"same as entry {twin.id}"))
             else:
@@ -6548,9 +6559,10 @@ def card(store: Store, entry: Entry, close: list[Entry], *, compact: bool = Fals
         if not entry.shared:
             unless = "" if may_hold_secret(entry) else ", unless you share it"
             lines += labelled("", f"Assistants won't get it{unless}.")
-    for old in to_be_replaced(store, entry):
+    replaced = to_be_replaced(store, entry)
+    for old in replaced:
         lines += hint("replaces", f"#{old.id} {prompt_line(old)[2:]}", "red", 2)
-    for other in close:
+    for other in filterfalse(replaced.__contains__, close):
         wider = " (in every scope)" if other.scope != entry.scope else ""
         lines += hint("close to", f"#{other.id}{wider} {prompt_line(other)[2:]}", "yellow", 2)
     return lines
@@ -8319,7 +8331,8 @@ class Offers:
         """The newest first."""
         visible = [spelling for scope in scopes for spelling in spellings(scope)]
         rows = self.store.select(order="created DESC, id DESC", waiting_since=since, scopes=visible)
-        return list(islice(rows, NEWEST_OFFERED))
+        newest = list(islice(rows, NEWEST_OFFERED))
+        return [e for e in newest if not is_outdated_handoff(self.store, e, "approved", "proposed")]
 
     def notice(self, waiting: list[Entry], notes: list[Note], room: int) -> list[str]:
         """Of these proposals, the next few that this conversation has not been shown."""
@@ -8745,7 +8758,7 @@ MCP_TOOLS: list[Record] = [
         " review, and can't be recalled unless they approve it.",
         "inputSchema": mcp_schema(
             ["text", "quote"],
-            text=mcp_argument("string", "One sentence, or a few for a handoff"),
+            text=mcp_argument("string", "One sentence, or a few for a handoff; short commit ids"),
             quote=mcp_argument("string", "The operator's words, or the event, that show it"),
             kind=mcp_argument("string", "correction for a standing instruction", enum=KINDS),
             category=mcp_argument(

@@ -262,6 +262,15 @@ class Handoff(InARepository):
         self.work_in(self.repository("shop"))
         self.assertNotIn("trie", self.ask(start_event("elsewhere"))[0])
 
+    def test_one_that_a_later_one_has_overtaken_is_not_offered_or_swept_in(self):
+        self.suggest("Stopped at the trie", category="handoff")
+        self.suggest("Stopped at the cache", category="handoff")
+        (code,) = self.codes()
+        self.say(f"keep {code}")
+        self.assertEqual(self.codes(start_event("two")), [])
+        self.assertIn("older than its project's handoff", self.ok("approve", "--all").err)
+        self.assertEqual(self.texts("inject", "--here"), ["Stopped at the cache"])
+
     def test_a_project_has_one(self):
         self.add("Stopped in the shop", "--category", "handoff", "--scope", "shop")
         self.add("Stopped at the trie", "--category", "handoff", "--here")

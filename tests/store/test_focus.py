@@ -166,6 +166,17 @@ class DailySnapshot(InARepository):
             self.ask(start_event(), "--backup")
         self.assertEqual(self.snapshots(), ["20300101", "20300102"])
 
+    def test_check_says_how_old_the_last_snapshot_and_sync_are(self):
+        self.set_clock("2030-01-01T08:00:00")
+        self.add(WORK)
+        self.assertRegex(self.ok("check").out, r"last snapshot +never\nlast sync +never\n")
+        self.ask(start_event(), "--backup")
+        self.ok("sync", self.repository("shared"))
+        self.set_clock("2030-01-03T08:00:00")
+        self.assertEqual(self.ok("check").out.count("2030-01-01, 2 days ago"), 2)
+        hosts = {host["host"]: host["last_sent"] for host in self.json("check")["assistants"]}
+        self.assertEqual((hosts["claude-code"], hosts["codex"]), ("2030-01-01T08:00:00Z", None))
+
     def test_a_failure_does_not_cost_the_brief(self):
         self.add(WORK)
         self.db.with_name("memstore.db.snapshots").write_text("in the way")
