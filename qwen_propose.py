@@ -1173,7 +1173,7 @@ def is_an_order(sentence: str) -> bool:
 
 
 def is_an_instruction(words: str, purpose: str = "") -> bool:
-    plain = CODE_SPAN.sub("`code`", EMPHASIS.sub("", words))
+    plain = CODE_SPAN.sub("`code`", EMPHASIS.sub("", words[:MAX_TEXT_CHARS]))
     said = [each for each in map(tidy, sentences(plain)) if not ABOUT_THE_OPERATOR.match(each)]
     said = [each for each in said if PROHIBITION.match(each) or not NO_SUBJECT.match(each)]
     if purpose in ("tasks", "problems"):
@@ -1737,7 +1737,6 @@ FENCED = re.compile(
     r"^[ \t]*(?P<fence>`{3,9}(?=[^`\n]*$)|~{3,9}).*(?P<code>[\s\S]*?)(?:^[ \t]*(?P=fence)|\Z)",
     re.MULTILINE,
 )
-FILLED_LINES = re.compile(r"(?:^[^\S\n]*[^\s\0].*\n?)+", re.MULTILINE)
 BULLET_MARK = re.compile(
     r"\s*(?:[-*+–—]\s+|[•◦▪‣●·・]\s*|\(?(?P<number>\d{1,3})[.)]\s+)(?:\[[ xX]\]\s+)?"
 )
@@ -1817,15 +1816,17 @@ def blocks_in_lines(lines: Sequence[str], start: int, has_bullets: bool) -> Iter
 def blocks_in(text: str) -> list[Block]:
     blocks = [Block(CODE, fence.start(), fence[0]) for fence in FENCED.finditer(text)]
     prose = FENCED.sub(lambda fence: "\n" * len(fence[0]), text)  # Every offset stays the same.
-    has_bullets = any(map(BULLET_MARK.match, prose.split("\n")))
+    all_lines, start = prose.split("\n"), 0
+    has_bullets = any(map(BULLET_MARK.match, all_lines))
     has_margin = re.search(r"(?m)^[^\s\0]", prose)
-    for run in FILLED_LINES.finditer(prose):
-        lines = run[0].rstrip("\n").split("\n")
-        is_indented = all(line.startswith(("    ", "\t")) for line in lines)
-        if has_margin and is_indented and not BULLET_MARK.match(lines[0]):
-            blocks.append(Block(CODE, run.start(), run[0]))
-        else:
-            blocks += blocks_in_lines(lines, run.start(), has_bullets)
+    for is_blank, run in itertools.groupby(all_lines, lambda line: line.strip() in ("", GAP)):
+        lines = list(run)
+        is_indented = has_margin and all(line.startswith(("    ", "\t")) for line in lines)
+        if is_indented and not is_blank and not BULLET_MARK.match(lines[0]):
+            blocks.append(Block(CODE, start, "\n".join(lines)))
+        elif not is_blank:
+            blocks += blocks_in_lines(lines, start, has_bullets)
+        start += sum(map(len, lines)) + len(lines)
     blocks.sort(key=lambda block: block.start)
     spoken = [block for block in blocks if block.kind in (HEADING, PARAGRAPH, BULLET)]
     for block, after in zip(spoken, [*spoken[1:], Block(HEADING, len(text), "")]):
@@ -1926,7 +1927,7 @@ class Outline:
         """The blocks that say something, each with its words on one line and its level."""
         columns: list[str] = []
         for block in (piece for whole in blocks for piece in separate_memories(whole)):
-            words = BOLD.sub(r"\2\3", one_line(block.text))
+            words = BOLD.sub(r"\2\3", one_line(block.text[: 10 * MAX_TEXT_CHARS]))
             columns = columns if block.kind == ROW else []
             block.level = TEXT_LEVEL + 2 * block.indent + (block.kind in (BULLET, ROW))
             if block.kind == CODE:
@@ -4275,6 +4276,7 @@ NOT_FOUND_STATUSES = (
 )  # What shells exit with for a command that they can't find or start.
 STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 POLL_SECONDS = 0.02
+START_SUSPENDED = 4  # On Windows, so that the shell starts nothing before it is in its job.
 MAX_COMPLAINT_BYTES = 20 * MAX_REPLY_BYTES  # A spinner on stderr takes a good deal of room.
 
 
@@ -4293,6 +4295,7 @@ def running(command: str, streams: Sequence[IO[bytes]]) -> Iterator[subprocess.P
     """After any failure, the shell and all that it started are ended, as they may cost money."""
     environment = {**os.environ, "MEMSTORE_MODEL_CALL": "1"}  # memstore's hook then stays silent.
     settings: dict[str, Any] = dict(zip(("stdin", "stdout", "stderr"), streams), env=environment)
+    settings["creationflags"] = START_SUSPENDED if sys.platform == "win32" else 0
     interruptions: list[int] = []  # These have to wait until it is known which process to end.
     postponed = swapped_handler(signal.default_int_handler, lambda n, _: interruptions.append(n))
     with postponed, trying_to("run --command"):
@@ -4300,6 +4303,7 @@ def running(command: str, streams: Sequence[IO[bytes]]) -> Iterator[subprocess.P
     if sys.platform == "win32":  # A job is to Windows what a process group is to POSIX.
         job = windll.kernel32.CreateJobObjectW(None, None)
         windll.kernel32.AssignProcessToJobObject(job, int(vars(process)["_handle"]))
+        windll.ntdll.NtResumeProcess(int(vars(process)["_handle"]))
     try:
         if interruptions:
             raise KeyboardInterrupt

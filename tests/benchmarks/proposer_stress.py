@@ -67,6 +67,13 @@ def outsize_input(folder):
         chats = [exports.chatgpt(f"{BAKER} Case {n}.", id=n) for n in range(1, 5000 * size + 1)]
         write(path, chats)
         yield trial(f"{len(chats):,} chats for a command", 0, path, "--command", "echo []")
+        text = "Never do these:\n" + items
+        yield trial(f"{10_000 * size:,} items below one lead-in", 0, "--list", write(path, text))
+    nested = "".join(f"{' ' * depth}- Use tool {depth}:\n" for depth in range(1000))
+    yield trial("a list nested 1,000 deep", 2, "--list", write(path, nested))
+    write(path, "word " * 200_000 + ":\n" + "- Use tools\n" * 10_000)
+    yield trial("10,000 items below a lead-in of 1 MB", 0, "--list", path)
+    yield trial("100,000 code blocks", 0, "--list", write(path, "Run:\n```\nx\n```\n" * 100_000))
     yield trial("a list of 150 MB", 2, "--list", write(path, "- word\n" * 21_500_000))
     yield trial("one item of 20 MB", 0, "--list", write(path, "- a\n" + "word\n" * 4_000_000))
     write(path, exports.labelled("word " * 8_000_000))

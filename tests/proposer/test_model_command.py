@@ -15,13 +15,13 @@ from unittest import mock
 import qwen_propose
 from tests.proposer.exports import chatgpt, claude_code, claude_code_record, json_lines
 from tests.proposer.support import FolderTestCase, finish, run, start
-from tests.support.store import needs_posix, on_windows, python_command
+from tests.support.store import needs_posix, python_command
 
 BAKER = "I work as a baker."
 # It finds each string worth keeping once, and adds what it was given to a file.
 PARROT = """
 import json, os, sys
-prompt = sys.stdin.buffer.read().decode().replace("\\r", "").rstrip() + "\\n"
+prompt = sys.stdin.buffer.read().decode()
 with open(sys.argv[1], "a") as calls:
     print(json.dumps([prompt, os.environ["MEMSTORE_MODEL_CALL"]]), file=calls)
 data = json.loads(prompt[prompt.index("\\n{\\n") : prompt.rindex("}") + 1])
@@ -35,18 +35,12 @@ socket.create_connection(("127.0.0.1", sys.argv[1])).recv(1)
 """
 
 
-def model_command(script, *arguments):
-    """Under Wine, Python starts only if its streams are pipes, so `findstr` is put around it."""
-    command = python_command(script, *arguments)
-    return f'findstr "^" | {command} 2>&1 | findstr "^"' if on_windows else command
-
-
 class CommandTestCase(FolderTestCase):
     def setUp(self):
         super().setUp()
         self.log = self.write("calls", "")
         script = self.write("parrot.py", PARROT)
-        self.parrot = model_command(script, self.log)
+        self.parrot = python_command(script, self.log)
 
     def ask(self, command, *chats, options=()):
         return run("-", "--command", command, *options, stdin=list(chats or [chatgpt(BAKER)]))
@@ -104,7 +98,7 @@ class WorkingCommandTests(CommandTestCase):
 
     def test_a_timeout_ends_the_model_and_not_only_the_shell(self):
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            command = model_command(self.write("hang.py", HANG), listener.getsockname()[1])
+            command = python_command(self.write("hang.py", HANG), listener.getsockname()[1])
             connections, real_sleep = [], time.sleep
 
             def sleep(seconds):
