@@ -1759,6 +1759,7 @@ class Block:
         self.kind, self.start, self.lines = kind, start, [line]
         self.indent, self.number = indent, number
         self.former_quote = ""  # Empty if release 1.3.0 did not propose it.
+        self.words = ""  # Its text on one line, without the marks of a heading or a table.
         self.level = 0.0  # In the outline, a block belongs to the last one of a lower level.
         self.sequel: list[Block] = []  # The code and sentences that complete it.
         self.children: list[Block] = []
@@ -1770,6 +1771,13 @@ class Block:
     @property
     def ends_in_colon(self) -> bool:
         return self.lines[-1].rstrip().rstrip("*_").endswith(":")
+
+    def with_sequel(self) -> str:
+        return " ".join(block.words for block in (self, *self.sequel))
+
+    def as_lead_in(self) -> str:
+        words = self.with_sequel()
+        return words if FULL_STOP.search(words[-20:]) else f"{words}:"
 
 
 def is_wrapped(before: str, line: str, is_prose: bool) -> bool:
@@ -1828,8 +1836,9 @@ def blocks_in(text: str) -> list[Block]:
             blocks += blocks_in_lines(lines, start, has_bullets)
         start += sum(map(len, lines)) + len(lines)
     blocks.sort(key=lambda block: block.start)
-    spoken = [block for block in blocks if block.kind in (HEADING, PARAGRAPH, BULLET)]
-    for block, after in zip(spoken, [*spoken[1:], Block(HEADING, len(text), "")]):
+    # Release 1.3.0 proposed each bullet and paragraph, except lead-ins and explanations.
+    texts = [block for block in blocks if block.kind in (HEADING, PARAGRAPH, BULLET)]
+    for block, after in zip(texts, [*texts[1:], Block(HEADING, len(text), "")]):
         if block.kind == BULLET:
             leads_in = block.ends_in_colon and after.kind == BULLET and after.indent > block.indent
             block.former_quote = "" if leads_in else block.text
@@ -1860,20 +1869,17 @@ CONTINUES = pattern(
     r"\W*(?:then|next,|finally|otherwise|instead|unless|except|but|after that)\b"
     r"|\W*(?:solution|fix|reason|rationale|exceptions?|why|how to apply)\W*:"
 )
-# Such a heading is needed however far above an item it stands.
-CHANGES_THE_SENSE = pattern(
-    r"\b(?:never|not|don['’]?ts?|avoid|forbidden|banned|bad|only)\b|^(?:when|if|before|after)\b"
-)
-# A heading of nothing but these words, or one that names the file or its reader, adds nothing.
+LIMITS_THE_LAST = pattern(r"\W*(?:except|unless|otherwise)\b")  # Even as a bullet of its own.
+# A heading adds nothing if it has only these words, names the file, or covers do and don't alike.
 PLAIN_HEADING_WORDS = frozenset(
     """about and additional context core critical details development general global guide
     guidelines identity important information instructions key list me memories memory my notes
     other overview personal preferences profile project rules saved the user work""".split()
 )
 NAMES_THE_FILE = pattern(
-    r"\.md\b|\b(?:claude|copilot|cursor|gemini|agents?)\b.* (?:rules|instr|guid)"
+    r"\S+\.md\b.*|do['’]?s? (?:and|&|/) do.*|(?!.*\b(?:never|not|only|must|avoid)\b)"
+    r".*\b(?:claude|copilot|cursor|gemini|agents?|ai)\b.* (?:rules|instructions|guide\w*)\b.*"
 )
-SAYS_BOTH = pattern(r"\bdo['’]?s? (?:and|&|/) do")
 SEPARATE_POINTS = any_word("rules principles notes practices guidelines tips conventions memories")
 
 
@@ -1902,8 +1908,26 @@ def stands_alone(block: Block) -> bool:
     return any(map(stands_alone, block.children)) or words.endswith((".", "。"))
 
 
+def flattened(blocks: Sequence[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield from (block, *block.sequel, *flattened(block.children))
+
+
+def joined(blocks: Sequence[Block]) -> str:
+    """The words of some blocks and of all that belongs to them, as one statement."""
+    pieces = []
+    for block in blocks:
+        words = block.with_sequel()
+        if block.children:
+            words = f"{block.as_lead_in()} {joined(block.children)}"
+        pieces.append(f"({block.number}) {words}" if block.number and len(blocks) > 1 else words)
+    return (" " if blocks[0].number else "; ").join(pieces)
+
+
 class Outline:
-    """The items of one list."""
+    """The items of one list. `_readable` gives each block its words and its level, `_tree` nests
+    the blocks by level, and `_walk` decides which of them make one item.
+    """
 
     def __init__(self, text: str) -> None:
         self._text = cut_out(HIDDEN, FRONT_MATTER.sub("", text)).replace(GAP, "\n" + GAP)
@@ -1914,7 +1938,6 @@ class Outline:
         self.turns: list[Turn] = []
         self.left_out: list[str] = []
         self.imports: list[str] = []
-        self._words: dict[Block, str] = {}
         self._walk(self._tree(self._readable(blocks)), [])
 
     def _unfence(self, fence: re.Match[str]) -> str:
@@ -1946,7 +1969,7 @@ class Outline:
                 self.imports += [words[1:]] if words.startswith("@") else []
                 self.left_out += ["link or markup"] if WORD.search(words) else []
                 continue
-            self._words[block] = BOLD.sub(r"\2\3", words)
+            block.words = BOLD.sub(r"\2\3", words)
             if words or block.kind == HEADING:
                 yield block
 
@@ -1963,16 +1986,19 @@ class Outline:
     def _tree(self, blocks: Iterable[Block]) -> Block:
         path = [Block(HEADING, 0, "")]  # From the root to the latest block.
         for block in blocks:
-            last, words = path[-1], self._words[block]
-            if block.kind == CODE and len(words) > MAX_CODE_CHARS:
+            last, words = path[-1], block.words
+            # Each further piece of code gets less room, lest examples make their rule too long.
+            if block.kind == CODE and len(words) > MAX_CODE_CHARS / (1 + len(last.sequel)):
                 self.left_out.append("long code")
-                self._words[block] = "(see the code in the original)"
+                block.words = "(see the code in the original)"
                 if last.kind == HEADING:
                     continue
-            goes_on = block.kind == PARAGRAPH and CONTINUES.match(words)
-            if last.kind != HEADING and (block.kind == CODE or goes_on):
+            goes_on = (CONTINUES if block.kind == PARAGRAPH else LIMITS_THE_LAST).match(words)
+            if HEADING not in (last.kind, block.kind) and (block.kind == CODE or goes_on):
                 last.sequel.append(block)
                 continue
+            if block.kind == PARAGRAPH and all(each.kind != BULLET for each in path):
+                block.level = TEXT_LEVEL  # Only below a bullet does its indent mean anything.
             if last.kind == PARAGRAPH:
                 self._settle_lead_in(last, block, path)
             while path[-1].level >= block.level:
@@ -1988,7 +2014,7 @@ class Outline:
         ending = [paragraph, *paragraph.sequel][-1]
         if not ending.ends_in_colon or ending.kind == CODE:
             is_a_list = following.kind in (BULLET, ROW)
-            if not (is_a_list and ANNOUNCES_A_LIST.search(self._words[ending][-200:])):
+            if not (is_a_list and ANNOUNCES_A_LIST.search(ending.words[-200:])):
                 path.pop()
         elif following.kind == HEADING or (following.kind == PARAGRAPH and BOLD.match(ending.text)):
             paragraph.level = path[-2].level + 0.5  # It leads in to the rest of its section.
@@ -2004,64 +2030,39 @@ class Outline:
                 continue
             for block in blocks:
                 found_before = len(self.turns)
-                if block.kind == HEADING or not self._is_one_item(block):
+                is_split = block.kind == HEADING or any(map(stands_alone, block.children))
+                if is_split or (block.children and len(joined([block])) > MAX_JOINED_CHARS):
                     self._walk(block, [*above, block])
                 # A heading with nothing below it is an item only if it is more than a title.
                 is_a_title = block.kind == HEADING and block.text.startswith(("#", "<"))
-                is_a_title = is_a_title and not is_an_instruction(self._words[block])
+                is_a_title = is_a_title and not is_an_instruction(block.words)
                 if len(self.turns) == found_before and not is_a_title:
                     self._add([block], setting)
 
     def _is_a_procedure(self, steps: Sequence[Block], parent: Block) -> bool:
         """People number rules and memories too, which are better kept or dropped one by one."""
-        if len(steps) < 2 or len(self._joined(steps)) > MAX_JOINED_CHARS:
+        if len(steps) < 2 or len(joined(steps)) > MAX_JOINED_CHARS:
             return False
-        said = [tidy(EMPHASIS.sub("", self._words[step])) for step in steps]
+        said = [tidy(EMPHASIS.sub("", step.words)) for step in steps]
         signs = (PROHIBITION, ABOUT_THE_OPERATOR, NO_SUBJECT)
         points = sum(any(sign.match(words) for sign in signs) for words in said)
         return 2 * points < len(steps) and not SEPARATE_POINTS.search(parent.text[-100:])
 
-    def _is_one_item(self, block: Block) -> bool:
-        if not block.children:
-            return True
-        fits = len(self._joined([block])) <= MAX_JOINED_CHARS
-        return fits and not any(map(stands_alone, block.children))
-
-    def _own_words(self, block: Block) -> str:
-        return " ".join(self._words[each] for each in (block, *block.sequel))
-
-    def _lead_in(self, block: Block) -> str:
-        words = self._own_words(block)
-        return words if FULL_STOP.search(words[-20:]) else f"{words}:"
-
-    def _joined(self, blocks: Sequence[Block]) -> str:
-        """The words of some blocks and of all that belongs to them, as one statement."""
-        pieces = []
-        for block in blocks:
-            words = self._own_words(block)
-            if block.children:
-                words = f"{self._lead_in(block)} {self._joined(block.children)}"
-            pieces.append(f"({block.number}) {words}" if block.number and blocks[1:] else words)
-        return (" " if blocks[0].number else "; ").join(pieces)
-
     def _context(self, above: Sequence[Block]) -> str:
-        """Every lead-in, the two nearest headings that say something, and any that must be read."""
-        needed: list[str] = []
-        headings = 0
-        for block in reversed(above):
-            words = self._lead_in(block)
+        """The headings and lead-ins above an item, without those that say nothing."""
+        needed = []
+        for block in above:
+            words = block.as_lead_in()[: MAX_TEXT_CHARS + 1]
             is_plain = PLAIN_HEADING_WORDS.issuperset(re.findall(r"\w+", words.lower()))
-            if block.kind != HEADING:
-                needed += [] if is_plain else [words]
-            elif not (is_plain or NAMES_THE_FILE.search(words) or SAYS_BOTH.search(words)):
-                headings += 1
-                if headings <= 2 or CHANGES_THE_SENSE.search(words):
-                    needed.append(words)
-        return " ".join(reversed(needed))[: MAX_TEXT_CHARS + 1]
+            is_a_label = block.kind == HEADING and NAMES_THE_FILE.fullmatch(words)
+            if not (is_plain or is_a_label):
+                needed.append(words)
+        return " ".join(needed)
 
     def _purpose(self, above: Sequence[Block]) -> str:
+        """What the list is for, by the nearest heading or lead-in that says so."""
         for distance, block in enumerate(reversed(above)):
-            words = self._words[block][:MAX_TEXT_CHARS]
+            words = block.words[:MAX_TEXT_CHARS]
             purpose = next((name for name, sign in PURPOSES.items() if sign.search(words)), "")
             if block.kind != HEADING and is_an_instruction(words):
                 return "orders"
@@ -2070,18 +2071,15 @@ class Outline:
         return ""
 
     def _add(self, blocks: Sequence[Block], setting: Item) -> None:
-        whole = list(self._flattened(blocks))
+        """The quote is the stretch of the file that the blocks cover, up to anything hidden."""
+        whole = list(flattened(blocks))
         end = whole[-1].start + len("\n".join(whole[-1].lines))
         quote = self._text[whole[0].start : end].partition(GAP)[0][: 2 * MAX_TEXT_CHARS].strip()
         parts = [block.former_quote for block in whole if block.former_quote]
-        words = self._joined(blocks)
+        words = joined(blocks)
         date = DATED.match(words)
         item = setting._replace(words=DATED.sub("", words), parts=parts if parts != [quote] else ())
         self.turns.append(Turn(quote, read_time(date[1] if date else None), item=item))
-
-    def _flattened(self, blocks: Sequence[Block]) -> Iterator[Block]:
-        for block in blocks:
-            yield from (block, *block.sequel, *self._flattened(block.children))
 
 
 PATHS_KEY = re.compile(r"^(paths|globs|applyTo):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
