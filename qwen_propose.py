@@ -310,7 +310,8 @@ ORDER_VERBS = f"""{TASK_VERBS} answer reply respond speak talk use include forma
     mock hardcode touch guess force-push double-check comment describe label link bump tag
     annotate preserve reuse extract cut drop delegate maintain load organi[sz]e wait watch
     require enforce inspect identify understand sanit[iy][sz]e optimi[sz]e leverage utili[sz]e
-    disable enable configure assign combine isolate launch monitor strive trust work"""
+    disable enable configure assign combine isolate launch monitor propagate expose render
+    cover cache escape inject rely seek strive trust work"""
 
 MONTHS = """january february march april may june july august september october november
     december""".split()
@@ -1150,14 +1151,14 @@ PROHIBITION = pattern(r"(?:always|never|don't|do not|avoid|prefer)\b")
 DEMAND = pattern(r"\b(?:must|should)\b|(?:^|[,;:(—-] ?)(?:always|never|don't|do not|avoid|prefer) ")
 CONDITION = pattern(r"(?:when|whenever|if|for|before|after|to|in|on|unless|once|while)\b")
 DESCRIBES = pattern(r"\b(?:is|are|was|has|uses|runs|lives?|contains|provides)\b|^`|^[^:]{1,30}: ")
-# Verbs that as often open a noun phrase, such as "State management" or "Build output".
+# Such a verb is a noun when it opens a label or a phrase of two words, as in "State management".
 NOUN_TOO = pattern(
     one_of(
         """state build test commit name log import export format review search plan link tag comment
         label list group order default output return store match call address answer reply flag
         point lint mock deploy update install change check debug work load watch monitor"""
     )
-    + r" (?!(?:the|an?|it|all|any|each|every|your|only|with|to|in|for|before|after|\w+ly)\b|`)"
+    + r" (?!(?:the|an?|it|all|\w+ly)\b|`)(?:\S+$|\w+,|[^,.]{1,25}(?::| [-–—]) |\w+ (?:goes|go|in) )"
 )
 
 
@@ -4883,8 +4884,12 @@ class Run:
             found = item_candidate(turn, place, listed, self._options.kind)
             if self._options.list and not self._options.kind and found.kind == "fact":
                 self._foreign_items += not is_english(turn.item.words)
+            is_custom = listed.source_id == CUSTOM_INSTRUCTIONS
+            if turn.item.context and (is_custom or self._options.source):
+                # These ids have no ending, so only `parts` has the store compare the quote.
+                found = found._replace(parts=found.parts or [found.quote])
             # Custom instructions carry the date of a chat, which is not when they were written.
-            is_dated = turn.said_at and listed.source_id != CUSTOM_INSTRUCTIONS
+            is_dated = turn.said_at and not is_custom
             self._keep([with_its_day(found) if is_dated else found])
             self._output.mark_done(place)
 

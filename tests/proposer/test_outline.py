@@ -107,6 +107,7 @@ class KindTests(unittest.TestCase):
         for text, kind in (
             ("- ❌ **Don't** hard-code colours", RULE),
             ("- **Tests**: write them first", RULE),
+            ("- Check advisories before adding a crate", RULE),
             ("- When a test fails, read its log", RULE),
             ("## Conventions\n- Small commits", RULE),
             ("## What to avoid\n- Vague names", RULE),

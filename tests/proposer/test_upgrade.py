@@ -13,11 +13,11 @@ FORMER_ID = RECORDED["proposals"][0]["source_id"]
 
 
 class UpgradeTests(StoreTest):
-    def proposals(self, folder="shop"):
+    def proposals(self, folder="shop", *options):
         path = self.folder / folder / "CLAUDE.md"
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(RECORDED["file"].encode())
-        return support.run("--list", path).items
+        return support.run("--list", path, *options).items
 
     def test_the_id_is_the_former_one_with_an_ending(self):
         for item in self.proposals():
@@ -31,6 +31,10 @@ class UpgradeTests(StoreTest):
     def test_what_was_approved_is_not_doubled(self):
         self.load(*RECORDED["proposals"])
         self.assertEqual(self.propose(*self.proposals())["proposed"], 0)
+
+    def test_nor_is_it_under_a_source_that_the_operator_named(self):
+        self.load(*({**item, "source_id": "rules"} for item in RECORDED["proposals"]))
+        self.assertEqual(self.propose(*self.proposals("shop", "--source", "rules"))["proposed"], 0)
 
     def test_what_was_rejected_or_forgotten_is_not_proposed_again(self):
         self.propose(*RECORDED["proposals"])
