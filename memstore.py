@@ -1495,9 +1495,13 @@ class Entry(NamedTuple):
         return self.status == "approved" and not self.is_over
 
     @property
+    def ties(self) -> list[str]:
+        return [tie for tie in (self.on_command, self.on_path) if tie]
+
+    @property
     def is_tied(self) -> bool:
         """Whether it is a correction about one action."""
-        return self.kind == "correction" and bool(self.on_command or self.on_path)
+        return self.kind == "correction" and bool(self.ties)
 
     @property
     def is_handoff(self) -> bool:
@@ -1577,6 +1581,8 @@ def checked(entry: Entry) -> Entry:
     for name in ("text", "quote"):
         if not getattr(entry, name):
             raise MemstoreError(f"{name} is missing or empty")
+    if re.search(r"(?:^|,) ?(?:~|\.\./|[A-Za-z]:)", entry.on_path or ""):
+        raise MemstoreError("a tie's path starts at the project's top folder, as in db/**/*.sql")
     if entry.valid_from and entry.valid_until and entry.valid_until < entry.valid_from:
         raise MemstoreError(
             f"the validity ends ({entry.valid_until}) before it starts ({entry.valid_from});"
@@ -1607,7 +1613,7 @@ def differences(before: Entry, after: Entry) -> Record:
 
 
 def may_hold_secret(entry: Entry) -> bool:
-    return holds_secret(entry.text) or holds_secret(entry.quote)
+    return any(map(holds_secret, (entry.text, entry.quote, *entry.ties)))
 
 
 def unshared_if_secret(entry: Entry) -> Entry:
@@ -1638,13 +1644,13 @@ def former_source(source: str) -> str:
 # - A sensitive flag is never lowered, so it holds if any row has it.
 # - Superseding ends an entry. Its status and expiry then outrank any that were set elsewhere.
 # - Rewording a proposal approves nothing. Rows that were never approved come before those that
-#   were, and their words have no time, so the words that go live are the ones that were approved.
+#   were, and a change to their wording is not timed, so it never outranks the approved words.
 # - Two stores may each be given the same words in the same scope, under two uids. One store would
 #   have kept one entry, so they are joined (see Merging).
 
 # Besides fields, `change_times` has three events: when the entry was last "approved", when its
-# validity was last "renewed", and when it was "replaced" or that was undone.
-WORDS = ("text", "quote", "source_id", "said_at", "origin")
+# validity was last "renewed", and when it was "superseded" or that was undone.
+WORDING_FIELDS = ("text", "quote", "source_id", "said_at", "origin")
 # Each field that is merged, and the name under which the time of its change is noted.
 TIMED_AS = {
     **{name: name for name in PUBLIC_FIELDS if name not in ("id", "sensitive")},
@@ -1652,7 +1658,7 @@ TIMED_AS = {
     "superseded_by": "status",
     "ended": "valid_until",
 }
-STANDING = ("status", "valid_until")
+STATUS_AND_EXPIRY = ("status", "valid_until")
 # Stands for the time of what was approved but has not changed since: before any real time, and
 # after whatever a proposal came with.
 LONG_AGO = 1_000
@@ -1670,14 +1676,14 @@ def recency(row: Entry) -> dict[str, tuple[int, int]]:
     """For each name in TIMED_AS, a value that is greater where the change outranks another."""
     times = row.times
     earliest = LONG_AGO if "approved" in times else 0
-    replaced = times.get("replaced", 0)
+    superseded = times.get("superseded", 0)
     return {
-        name: (replaced if name in STANDING else 0, max(times.get(name, 0), earliest))
+        name: (superseded if name in STATUS_AND_EXPIRY else 0, max(times.get(name, 0), earliest))
         for name in TIMED_AS.values()
     }
 
 
-def inheriting(row: Entry, other: Entry, *, also: Collection[str] = ()) -> Entry:
+def with_later_changes(row: Entry, other: Entry, *, also: Collection[str] = ()) -> Entry:
     """The row with each change that is later in the other row, and with those in `also`."""
     own, others = recency(row), recency(other)
     taken = {name for name in own if others[name] > own[name]}.union(also)
@@ -1685,7 +1691,7 @@ def inheriting(row: Entry, other: Entry, *, also: Collection[str] = ()) -> Entry
     times, other_times = row.times, other.times
     for name in taken:
         times[name] = other_times.get(name, 0)
-    for event in ("approved", "renewed", "replaced"):
+    for event in ("approved", "renewed", "superseded"):
         times[event] = max(times.get(event, 0), other_times.get(event, 0))
     return row._replace(**fields, sensitive=max(row.sensitive, other.sensitive)).with_times(times)
 
@@ -1695,15 +1701,17 @@ def merged(one: Entry, other: Entry) -> Entry:
 
     def tie_breaker(row: Entry, name: str) -> tuple[object, ...]:
         values = [str(getattr(row, field) or "") for field in TIMED_AS if TIMED_AS[field] == name]
-        is_current = name in STANDING and not row.is_old
-        return is_current, CAUTION.get(name, bool)(row), values
+        is_current = name in STATUS_AND_EXPIRY and not row.is_old
+        caution = CAUTION[name](row) if name in CAUTION else 0
+        return is_current, caution, values
 
     own, others = recency(one), recency(other)
     ties = (name for name in own if own[name] == others[name])
     lost = [name for name in ties if tie_breaker(other, name) > tie_breaker(one, name)]
-    return inheriting(one, other, also=lost)._replace(
-        # A proposal that one store reworded is no old version if another store approved it.
-        is_old=max((row.was_approved, row.is_old) for row in (one, other))[1],
+    # A proposal that one store reworded is no old version if the other store approved it.
+    approved = [row for row in (one, other) if row.was_approved]
+    return with_later_changes(one, other, also=lost)._replace(
+        is_old=max(row.is_old for row in approved or (one, other)),
         former=max(one.former, other.former, key=lambda link: str(link or "")),
         first_scope=max(one.first_scope, other.first_scope, key=lambda scope: scope or ""),
         follows=max(one.follows, other.follows),
@@ -1711,19 +1719,29 @@ def merged(one: Entry, other: Entry) -> Entry:
     )
 
 
-def as_old_version(row: Entry, successor: Entry, link: Any) -> Entry:
-    """A row once an edit has replaced it. Only the current version has a standing of its own."""
-    times = {name: tick for name, tick in row.times.items() if name not in (*STANDING, "replaced")}
+def as_old_version(row: Entry, successor: Entry | None = None, link: Any = None) -> Entry:
+    """A row once an edit has replaced it. Only the current version has a status and expiry."""
+    times = {
+        name: tick
+        for name, tick in row.times.items()
+        if name not in (*STATUS_AND_EXPIRY, "superseded")
+    }
     row = row._replace(is_old=1, ended=0).with_times(times)
+    successor = successor or row  # It may have been forgotten.
     if not row.was_approved:
         # It counts as rejected, so that its words are not queued again.
         decided = stamp_of_tick(max(row.version, successor.version))
         return row._replace(status="rejected", decided=decided, valid_until=None)
-    # The successor is true for all the time that this row was.
+    # It gets an empty period of validity, so that no date finds both it and its successor.
     start = row.valid_from or row.dated
     return row._replace(
         status="superseded", superseded_by=link, decided=successor.decided, valid_until=start
     )
+
+
+def scopes_of(row: Entry) -> set[str]:
+    """Its scope and, if it was moved as a proposal, the one that it came with. "-" is none."""
+    return {clean_name(scope) for scope in (row.scope or "-", row.first_scope) if scope}
 
 
 class History:
@@ -1744,9 +1762,9 @@ class History:
             by_version[copy.version] = copy if held == copy else merged(held, copy)
         rows = cls(by_version.values()).rows
         for place in range(1, len(rows)):
-            rows[place] = inheriting(rows[place], rows[place - 1])
+            rows[place] = with_later_changes(rows[place], rows[place - 1])
         if rows[-1].is_old:  # Its successor was forgotten, and it must not come back to life.
-            rows[-1] = as_old_version(rows[-1], rows[-1], None)
+            rows[-1] = as_old_version(rows[-1])
         for place in reversed(range(len(rows) - 1)):
             rows[place] = as_old_version(rows[place], rows[place + 1], rows[place + 1].key)
         return cls(rows)
@@ -1755,7 +1773,7 @@ class History:
         """The tick until which a row's words were in force, so that one store refused a twin."""
         current, end = self.current, math.inf
         if current.status == "superseded":
-            end = current.times.get("replaced", current.version)
+            end = current.times.get("superseded", current.version)
         elif current.valid_until and current.was_approved:
             end = max(ticks(current.valid_until), current.times.get("valid_until", 0))
         return min([end, *(other.version for other in self.rows if other.version > row.version)])
@@ -2004,6 +2022,7 @@ FORMAT_3 = (
     "CREATE INDEX entries_withheld ON entries (status, scope) WHERE sensitive AND NOT shared",
     "ALTER TABLE blocks ADD uid TEXT",
     "ALTER TABLE blocks ADD words BLOB",
+    "ALTER TABLE blocks ADD scope BLOB",
     "ALTER TABLE blocks ADD seen INTEGER",
     *(
         f"ALTER TABLE blocks ADD {column} INTEGER NOT NULL DEFAULT 0"
@@ -2197,6 +2216,7 @@ CRITERIA = {
     "recent": f"{DATED} >= ?",  # A brief needs it beside the request's own "since".
     "categories": "category IS NOT NULL AND category IN ({})",
     "other_categories": "coalesce(category, '') NOT IN ({})",
+    "has_replaces": "replaces NOTNULL",
     "has_cues": "(cues IS NOT NULL) = ?",
     "has_vector": "EXISTS (SELECT 1 FROM vectors WHERE id = entries.id) = ?",
     **{name: f"{name} = ?" for name in (*FIELDS, "fingerprint")},
@@ -2249,6 +2269,8 @@ class Store:
         why, unscreened = "", entry.screened != SCREEN_VERSION
         if unscreened or self.screen.own.labels:
             why = self.screen.why(entry.text, entry.quote, built_in=unscreened)
+            # A tie is sent too. In a path or a command, a word such as "tax" tells of nobody.
+            why = why or self.screen.why(*entry.ties, built_in=any(map(holds_secret, entry.ties)))
         return why or ("flagged earlier, or by a model" if entry.sensitive else "")
 
     def flags(self, entry: Entry) -> bool:
@@ -2304,7 +2326,7 @@ class Store:
         """Store a new row, or a change to `before`. The log and the index follow from here."""
         at = at or now()
         is_reworded = before is not None and before.text != entry.text
-        if not before or is_reworded or before.quote != entry.quote:
+        if not before or is_reworded or (before.quote, before.ties) != (entry.quote, entry.ties):
             flag = self.flags(entry._replace(screened=0))
             screened = 0 if flag else SCREEN_VERSION
             entry = entry._replace(sensitive=int(flag), screened=screened)
@@ -2591,7 +2613,7 @@ def replay_legacy_entries(store: Store, entries: dict[int, Entry], highest_id: i
 #
 # A forget that is narrowed by status or expiry is housekeeping: it means "if nothing has happened
 # to it". Its blocks note the last decision that the store had `seen`, and leave a copy that has a
-# later one.
+# later one. In the same way, a forget by scope or source leaves an entry that had been moved out.
 
 LIFTED, LIFTED_BY_TEXT = 1, 2
 PASSING = 3  # Left by --no-block, only until the snapshots are scrubbed.
@@ -2603,21 +2625,22 @@ class Block(NamedTuple):
 
     key: bytes
     salt: bytes
-    id: int
-    time: str
+    id: int  # Only format 1 used it.
+    time: str  # What was said in a blocked source after this time may be imported.
     text: bytes | None = None
     quote: bytes | None = None
-    source: bytes | None = None
+    source: bytes | None = None  # Set if the forget chose by source.
     lifted: int = 0
-    # When it was made, and when it was last lifted or renewed.
-    tick: int = 0
-    changed: int = 0
-    # Formats 1 and 2 had no uid. Their blocks take every row with the text but for these marks.
+    tick: int = 0  # When it was made.
+    changed: int = 0  # When it was last lifted or renewed.
+    # Formats 1 and 2 had no uid. Their blocks erase every row with the text but for these marks.
     spared: bytes = b""
     uid: str | None = None
     whole: int = 0
-    seen: int | None = None
-    # A hash of the text with the scope, and the ticks between which the row was in force.
+    seen: int | None = None  # Set by housekeeping.
+    scope: bytes | None = None  # Set if the forget chose by scope.
+    # To find twins: a hash of the text with the scope, the ticks between which the row was in
+    # force, and the newest twin that its store knew to be another entry.
     words: bytes | None = None
     version: int = 0
     until: int = 0
@@ -2635,7 +2658,7 @@ class Block(NamedTuple):
     def sparing(self, entries: Iterable[Entry]) -> Block:
         return self._replace(spared=b"".join(sorted(self.marks.union(map(self.mark_of, entries)))))
 
-    def lifting(self, **fields: Any) -> Block:
+    def updated(self, **fields: Any) -> Block:
         return self._replace(changed=max(ticks(), self.tick + 1, self.changed + 1), **fields)
 
     def merged(self, other: Block) -> Block:
@@ -2647,20 +2670,34 @@ class Block(NamedTuple):
             spared=b"".join(sorted(self.marks | other.marks)),
         )
 
-    def names(self, row: Entry, history: History) -> bool:
+    def applies_to(self, row: Entry, history: History) -> bool:
         """Whether the row is the forgotten one, or its twin."""
         if row.uid == self.uid:
             return bool(self.whole) or row.version == self.version
-        if self.words != words_hash(self.salt, row):
+        if self.words not in [words_hash(self.salt, row.text, scope) for scope in scopes_of(row)]:
             return False
         if row.version <= self.follows or self.version <= row.follows:
             return False  # One of the two stores had both, and kept them apart.
         until = self.until if row.was_approved else self.tick + 1
         return row.version < until and self.version < history.end_of(row)
 
+    def spares(self, current: Entry) -> bool:
+        """Whether one store, which knew the entry as it is now, would not have chosen it."""
+        if self.seen is not None and last_decision(current) > self.seen:
+            return True
+        moved = {name for name, tick in current.times.items() if tick <= self.tick}
+        if self.scope and "scope" in moved:
+            return self.scope != source_hash(self.salt, clean_name(current.scope or ""))
+        if self.source and "source_id" in moved:
+            return self.source not in [source_hash(self.salt, n) for n in source_names(current)]
+        return False
+
 
 def last_decision(entry: Entry) -> int:
-    """When it was last approved or kept live. A rejection counts too, as the earliest of times."""
+    """When it was last approved or kept live.
+
+    A rejection counts as tick 1, so that it outlives a forget of undecided proposals and no other.
+    """
     times = entry.times
     return max(times.get("approved", 0), times.get("renewed", 0), int(entry.status == "rejected"))
 
@@ -2669,8 +2706,8 @@ def text_hash(salt: bytes, text: str) -> bytes:
     return digest(salt, b"text", fingerprint(text))
 
 
-def words_hash(salt: bytes, entry: Entry) -> bytes:
-    return digest(salt, b"words", fingerprint(entry.text), clean_name(entry.scope or "").encode())
+def words_hash(salt: bytes, text: str, scope: str) -> bytes:
+    return digest(salt, b"words", fingerprint(text), scope.encode())
 
 
 def quote_hash(salt: bytes, quote: str, source: str) -> bytes:
@@ -2710,7 +2747,7 @@ def changed_blocks(known: Iterable[Block], arriving: Iterable[Block]) -> list[Bl
     changed = {}
     for block in arriving:
         former = blocks.get(block.key)
-        current = block if block == former else block.merged(former or block)
+        current = block.merged(former) if former and former != block else block
         if current != former:
             blocks[block.key] = changed[block.key] = current
     return list(changed.values())
@@ -2718,7 +2755,7 @@ def changed_blocks(known: Iterable[Block], arriving: Iterable[Block]) -> list[Bl
 
 def lift_blocks(store: Store, *, source: str | None, text: str | None) -> int:
     """Lift what forgetting that source or text left; with neither, every block."""
-    chosen = standing = [block for block in read_blocks(store.db) if not block.lifted]
+    chosen = unlifted = [block for block in read_blocks(store.db) if not block.lifted]
     how = LIFTED
     if source is not None:
         names = spellings(source)
@@ -2728,8 +2765,8 @@ def lift_blocks(store: Store, *, source: str | None, text: str | None) -> int:
         how = LIFTED_BY_TEXT
         # Another entry forgotten from the same quote would still keep this text out.
         quotes = {block.quote for block in chosen} - {None}
-        write_blocks(store.db, (b.lifting(quote=None) for b in standing if b.quote in quotes))
-    write_blocks(store.db, (block.lifting(lifted=how) for block in chosen))
+        write_blocks(store.db, (b.updated(quote=None) for b in unlifted if b.quote in quotes))
+    write_blocks(store.db, (block.updated(lifted=how) for block in chosen))
     return len(chosen)
 
 
@@ -2745,7 +2782,7 @@ class Blocklist:
             self.by_hash[block.text or block.source].append(block)
             self.by_uid[block.uid].append(block)
 
-    def about(self, entry: Entry) -> list[Block]:
+    def blocks_on(self, entry: Entry) -> list[Block]:
         """The blocks on its text and on its source."""
         found: list[Block] = []
         for salt in self.salts:
@@ -2754,30 +2791,30 @@ class Blocklist:
                 found += self.by_hash.get(source_hash(salt, name), ())
         return found
 
-    def keeping_out(self, entry: Entry, blocks: list[Block]) -> Iterator[Block]:
+    def import_blocks(self, entry: Entry, blocks: list[Block]) -> Iterator[Block]:
         """Those of the blocks about an entry that stop its import."""
         # A text that was unblocked by name passes the block that its source got along with it.
         unblocked = max((b.changed for b in blocks if b.lifted == LIFTED_BY_TEXT), default=0)
         for block in blocks:
-            passes = (entry.said_at or "") > block.time or unblocked > block.changed
-            if not block.lifted and (block.text or not passes):
+            is_let_through = (entry.said_at or "") > block.time or unblocked > block.changed
+            if not block.lifted and (block.text or not is_let_through):
                 yield block
 
     def stops_import(self, entry: Entry, parts: Sequence[str] = ()) -> bool:
         for salt, source in product(self.salts, source_names(entry)):
             if any(quote_hash(salt, q, source) in self.quotes for q in (entry.quote, *parts)):
                 return True
-        return any(self.keeping_out(entry, self.about(entry)))
+        return any(self.import_blocks(entry, self.blocks_on(entry)))
 
     def condemning(self, row: Entry) -> list[Block]:
         """The blocks that take a row by its source or its text, whichever entry it is of."""
-        about = self.about(row)
+        about = self.blocks_on(row)
         blocks = [block for block in about if not block.uid and row.born <= block.tick]
         if about and row.status == "proposed" and not (row.change_times or row.former):
             # A store that had not yet heard of the forget imported it again, and nobody decided.
-            blocks += (block for block in self.keeping_out(row, about) if row.born > block.tick)
+            blocks += (block for block in self.import_blocks(row, about) if row.born > block.tick)
         if row.times.get("approved", 0) > LONG_AGO:
-            # Release 1.3.0 can't read of this approval, so its nightly forget must not undo it.
+            # A machine on 1.3.0 never learns of this approval, so its nightly forget must leave it.
             blocks = list(filterfalse(self.was_narrowed, blocks))
         return [block for block in blocks if block.mark_of(row) not in block.marks]
 
@@ -2791,13 +2828,15 @@ class Blocklist:
         if not self.salts:
             return []
         for row in history.rows:
-            for block in (*self.by_uid.get(row.uid, ()), *self.about(row)):
-                if not block.uid or not block.names(row, history):
+            for block in (*self.by_uid.get(row.uid, ()), *self.blocks_on(row)):
+                if not block.uid or not block.applies_to(row, history):
                     continue
-                was_kept = block.seen is not None and last_decision(current) > block.seen
-                if block.whole and not was_kept:
+                if block.whole and not block.spares(current):
                     return history.rows
-                if not block.whole and not (was_kept and row == current):
+                if row == current and block.spares(current):
+                    continue
+                # Of an entry that was moved out in time, the versions that it left behind go.
+                if not block.whole or (block.seen is None and row.version == block.version):
                     forgotten.append(row)
             for block in self.condemning(row):
                 if self.takes_whole_entry(block, row, history):
@@ -2806,7 +2845,7 @@ class Blocklist:
         return list(dict.fromkeys(forgotten))
 
     def takes_whole_entry(self, block: Block, row: Entry, history: History) -> bool:
-        """Whether a block without a uid met the row while that was the current version."""
+        """Whether a block without a uid was made while the row was the current version."""
         if row.is_old and row == history.current:
             return False
         # Format 2 dated the block on an old version at that version's birth.
@@ -2821,16 +2860,16 @@ class Blocklist:
 
 # -- Entries of format 2 ---------------------------------------------------------------------------
 
-# Format 2 knew an entry by its text, so an edit made a stranger. Stores and sync files of that
-# format are read through this section. It goes only by what a sync file holds, so that machines
-# which upgrade on different days give each chain of edits the same uid.
+# Format 2 knew an entry by its text, so an edit made an unrelated one. Stores and sync files of
+# that format are read through this section. It goes only by what a sync file holds, so that
+# machines which upgrade on different days give each chain of edits the same uid.
 
 FORMAT_2_COLUMNS = ("generation", "changed", "importance_changed", "cues_changed", "shared_changed")
 
 
 class Format2Row(NamedTuple):
     entry: Entry
-    generation: int = 0
+    generation: int = 0  # How many earlier rows had this text and scope.
     # The ticks of changes: `changed` for all the fields that have no tick of their own.
     changed: int = 0
     importance_changed: int = 0
@@ -2850,7 +2889,7 @@ class Format2Row(NamedTuple):
         return old.status == "superseded" and old.valid_until == (old.valid_from or old.dated)
 
     def was_edited_into(self, new: Entry, link: object) -> bool:
-        """`new.former` names this row, and `link` names the new one."""
+        """Whether `new`, which is known by `link`, came from an edit and not from `supersede`."""
         old = self.entry
         if old.status == "rejected":
             return old.created == new.created or old.quote == new.quote
@@ -2859,45 +2898,45 @@ class Format2Row(NamedTuple):
         return old.superseded_by == link and self.has_empty_validity and same_dates and keeps_words
 
     def as_version(self, previous: Entry | None, version: int, is_old: bool) -> Entry:
+        """The row with a uid, and with the times of its changes as well as they can be told."""
         entry, times = self.entry, dict[str, int]()
         uid = f"{entry.born:014x}{digest(self.name.encode(), b'%d' % entry.born).hex()[:12]}"
         if previous:
+            # What differs from the version before was changed by the edit that made this one.
             uid, times = previous.uid, previous.times
             edited = differences(previous._replace(valid_until=None), entry).keys() & TIMED_AS
+            edited -= {"status", "decided", "superseded_by", "ended"}
             if not previous.was_approved:
-                edited -= {*WORDS, "created"}
-            times |= dict.fromkeys(
-                edited - {"status", "decided", "superseded_by", "ended"}, version
-            )
-        later = {
-            name: getattr(self, f"{name}_changed") for name in ("importance", "cues", "shared")
-        }
+                edited -= {*WORDING_FIELDS, "created"}
+            times |= dict.fromkeys(edited, version)
+        # Its own ticks tell of what was changed in place since.
+        own = {name: getattr(self, f"{name}_changed") for name in ("importance", "cues", "shared")}
         if not is_old:
-            later |= dict.fromkeys(("kind", "category", "valid_from", "valid_until"), self.changed)
+            own |= dict.fromkeys(("kind", "category", "valid_from", "valid_until"), self.changed)
             times["status"] = self.changed
-        times |= {name: tick for name, tick in later.items() if not previous or tick > version}
+        times |= {name: tick for name, tick in own.items() if not previous or tick > version}
+        if is_old:
+            times.pop("valid_until", 0)
         if entry.status in ("approved", "superseded"):
             times["approved"] = LONG_AGO
         if entry.status == "superseded" and not is_old:
-            times["replaced"] = self.changed
+            times["superseded"] = self.changed
         elif entry.status == "approved" and not entry.ended:
-            was_changed_since = self.changed > ticks(entry.decided or entry.created) + 10**6
-            times["renewed"] = self.changed if was_changed_since and self.changed > version else 0
-        if is_old:
-            times.pop("valid_until", 0)
+            decided = ticks(entry.decided or entry.created) + 10**6  # It has whole seconds only.
+            times["renewed"] = self.changed if self.changed > max(decided, version) else 0
         return entry._replace(uid=uid, version=version, is_old=int(is_old)).with_times(times)
 
 
 def identified(rows: dict[Any, Format2Row]) -> dict[Any, Entry]:
-    """Give rows their uids and versions. They come and go under the ids or names that link them."""
+    """Give rows their uids and versions. The keys are ids in a store, and names in a sync file."""
     edited_into = {}
     for link, row in sorted(rows.items(), key=lambda pair: (pair[1].entry.born, pair[1].name)):
         if row.entry.former in rows and rows[row.entry.former].was_edited_into(row.entry, link):
             edited_into[row.entry.former] = link
-    later_versions = set(edited_into.values())
+    first_rows = sorted(rows.keys() - edited_into.values())
     entries: dict[Any, Entry] = {}
     # Chains are followed from their first rows. Rows whose links form a ring come last.
-    for link in sorted(rows, key=later_versions.__contains__):
+    for link in [*first_rows, *rows]:
         previous, version = None, rows[link].entry.born
         while link is not None and link not in entries:
             row, next_link = rows[link], edited_into.get(link)
@@ -3153,9 +3192,9 @@ def approved_twin(store: Store, entry: Entry, replacing: Entry | None = None) ->
 def to_be_replaced(store: Store, entry: Entry) -> list[Entry]:
     """What approving it supersedes: the entry that it names, and its project's last handoff."""
     found = [store.current(named) for named in list(store.select(ids=[entry.replaces or 0]))]
-    if entry.is_handoff:
-        handoffs = store.select(categories=["handoff"], status="approved", kind="fact")
-        found += (other for other in handoffs if other.scope == entry.scope and other.stands)
+    if entry.is_handoff and (entry.valid_from or "") <= now():
+        handoffs = store.select(categories=["handoff"], live_at=now(), kind="fact")
+        found += (other for other in handoffs if other.scope == entry.scope)
     return [
         old for old in dict.fromkeys(found) if old.status == "approved" and old.uid != entry.uid
     ]
@@ -3187,9 +3226,9 @@ def timed(entry: Entry, fields: Record, tick: int) -> Entry:
     new = entry._replace(**fields)
     names = {TIMED_AS[name] for name in fields if name in TIMED_AS}
     if not entry.was_approved:
-        names -= set(WORDS)
+        names -= set(WORDING_FIELDS)
     if "superseded" in (entry.status, new.status):
-        names.add("replaced")
+        names.add("superseded")
     if fields.get("status") == "approved":
         names.add("approved")
     elif "valid_until" in fields and new.stands:
@@ -3208,6 +3247,7 @@ class Editor:
 
     @cached_property
     def blocklist(self) -> Blocklist:
+        """Read once, since a command may write thousands of rows."""
         return Blocklist(read_blocks(self.store.db))
 
     def tick(self, *earlier: int) -> int:
@@ -3233,7 +3273,7 @@ class Editor:
         """The next version of `base` or, if that has no uid, the first of a new entry."""
         draft = base._replace(**fields)
         twins = [twin for twin in self.store.twins(draft._replace(id=0)) if twin.uid != base.uid]
-        blocks = self.blocklist.about(draft)
+        blocks = self.blocklist.blocks_on(draft)
         earlier = (row.last_change for row in (base, *twins))
         version = self.tick(*earlier, *(block.tick for block in blocks))
         return unshared_if_secret(timed(base, fields, version))._replace(
@@ -3297,9 +3337,22 @@ class Editor:
         return counts
 
     def is_stored(self, candidate: Entry) -> bool:
-        scopes = spellings(candidate.scope or "-")
         same_text = self.store.select(fingerprint=fingerprint(candidate.text))
-        return any((row.scope or "-") in scopes or row.first_scope in scopes for row in same_text)
+        twins = [row for row in same_text if (candidate.scope or "-") in scopes_of(row)]
+        for twin in twins:
+            if twin.status == "proposed" and twin.on_path and candidate.kind == "correction":
+                self.widen(twin, candidate)
+        if candidate.replaces:  # A fact can change back to what it once was.
+            twins = [row for row in twins if row.status != "superseded" and not row.is_over]
+        return bool(twins)
+
+    def widen(self, rule: Entry, twin: Entry) -> None:
+        """Rules files in two folders may have the same rule, which is then tied to both."""
+        globs = [glob.strip() for tied in (rule, twin) for glob in (tied.on_path or "").split(", ")]
+        if not (rule.change_times or twin.on_command):
+            on_path = ", ".join(dict.fromkeys(globs)) if twin.on_path else None
+            if on_path != rule.on_path and len(on_path or "") <= FIELDS["on_path"].longest:
+                self.save(rule._replace(on_path=on_path), "edit", rule)
 
     def quotes_from(self, source: str, scope: str | None) -> set[bytes]:
         """What release 1.3.0 imported from a file. Its wording of the same items may differ."""
@@ -3414,8 +3467,8 @@ class Editor:
             self.refuse_twins(draft, entry)
         elif entry.is_over and draft.stands:
             self.refuse_approved_twin(entry)
-        if entry.status == "proposed":
-            needs_version &= set(WORDS)
+        if entry.status == "proposed":  # It has no past to keep, unless its wording changes.
+            needs_version &= set(WORDING_FIELDS)
             fields |= self.moved(entry, fields)
         if needs_version:
             new = self.new_version(entry, fields, ("edit", "edit"))
@@ -4127,7 +4180,7 @@ def arriving_row(record: Record) -> Entry:
 
 
 def arriving_block(record: Record) -> Block:
-    for name in ("key", "salt", "text", "quote", "source", "spared", "words"):
+    for name in ("key", "salt", "text", "quote", "source", "spared", "words", "scope"):
         if record.get(name) is not None:
             record[name] = bytes.fromhex(record[name])
     block = Block(**record)
@@ -4255,66 +4308,85 @@ def rows_to_erase(
     return [*stored, *snapshot_only.values()], unreadable
 
 
-def entry_blocks(store: Store, rows: list[Entry], blank: Block, seen: bool) -> Iterator[Block]:
-    """For the erased rows of one entry. With `seen`, the blocks are those of housekeeping."""
-    history = History([*rows, *store.select(uid=rows[0].uid)])
-    current = history.current
-    whole = current in rows and not current.is_old
+def entry_blocks(store: Store, rows: list[Entry], template: Block) -> Iterator[Block]:
+    """For the erased rows of one entry. A template with `seen` is that of housekeeping."""
+    left = list(store.select(uid=rows[0].uid))
+    history = History([*rows, *left])
+    current, salt = history.current, template.salt
     last_seen = last_decision(current)
     if current.status in ("approved", "superseded"):
-        last_seen = max(last_seen, *(current.times.get(name, 0) for name in STANDING))
+        last_seen = max(last_seen, *(current.times.get(name, 0) for name in STATUS_AND_EXPIRY))
+    # A rejected entry stops no `add`, so what was typed after the rejection is no twin.
+    rejected = current.times.get("status", 0) if current.status == "rejected" else math.inf
+    contents = attrgetter("text", "quote", "source_id", "cues", *TIE_FIELDS)
     for row in rows:
         twins = [twin for twin in store.twins(row) if twin.uid != row.uid]
         same_text = store.select(fingerprint=fingerprint(row.text))
-        tick = max(blank.tick, current.last_change, *(other.born for other in same_text))
-        yield blank._replace(
-            key=digest(blank.salt, f"{row.key} {tick} {blank.lifted}".encode()),
-            text=text_hash(blank.salt, row.text),
-            quote=quote_hash(blank.salt, row.quote, row.source_id or ""),
-            tick=tick,
-            uid=row.uid,
-            whole=int(whole),
-            seen=last_seen if seen else None,
-            words=words_hash(blank.salt, row),
-            version=row.version,
-            until=int(min(history.end_of(row), tick + 1)),
-            follows=max([row.follows, *(twin.version for twin in twins)]),
-        )
+        tick = max(template.tick, current.last_change, *(other.born for other in same_text))
+        seen = None if template.seen is None else last_seen
+        if contents(row) in map(contents, left):
+            seen = 0  # Nothing that it said is forgotten, so an old backup may keep the entry.
+        for scope in scopes_of(row):
+            yield template._replace(
+                key=digest(salt, f"{row.key} {scope} {tick} {template.lifted}".encode()),
+                text=text_hash(salt, row.text),
+                quote=quote_hash(salt, row.quote, row.source_id or ""),
+                tick=tick,
+                uid=row.uid,
+                whole=int(current in rows and not current.is_old),
+                seen=seen,
+                words=words_hash(salt, row.text, scope),
+                version=row.version,
+                until=int(min(history.end_of(row), rejected, tick + 1)),
+                follows=max([row.follows, *(twin.version for twin in twins)]),
+            )
 
 
-def forget(store: Store, selection: Selection, *, block: bool) -> tuple[list[Entry], list[str]]:
-    """The first half of a forget. It records all that `finish_erasure` needs to do the second."""
-    rows, unreadable = rows_to_erase(store, selection, open_store)
-    sources = selection.named_sources(store)
-    store.erase(selection.rows(store))
-    # The clock may be slow, but it is no earlier than the last change or the last thing said.
+def block_template(store: Store, rows: list[Entry], selection: Selection) -> Block:
+    """It is dated after all that it erases, even if the clock is behind."""
     last_change = "SELECT time FROM log WHERE action != 'forget' ORDER BY seq DESC LIMIT 1"
     logged = store.db.value(last_change) or now()
     salt = store.db.value("SELECT min(salt) FROM blocks") or os.urandom(16)
-    blank = Block(b"", salt, 0, max(now(), logged, *(row.dated for row in rows)))
-    blank = blank._replace(tick=max(ticks(), ticks(logged)), lifted=0 if block else PASSING)
+    scopes = selection.narrowing.get("in_scopes")
+    return Block(b"", salt, 0, max(now(), logged, *(row.dated for row in rows)))._replace(
+        tick=max(ticks(), ticks(logged)),
+        seen=0 if selection.is_housekeeping else None,
+        scope=source_hash(salt, scopes[0]) if scopes else None,
+    )
+
+
+def forget(store: Store, selection: Selection, *, keep_out: bool) -> tuple[list[Entry], list[str]]:
+    """The first half of a forget. It records all that `finish_erasure` needs to do the second."""
+    rows, unreadable = rows_to_erase(store, selection, open_store)
+    sources = selection.named_sources(store)
+    # A proposal that is to replace an old version goes on to name the current one.
+    for proposal in list(store.select(status="proposed", has_replaces=True)):
+        for named in list(store.select(ids=[proposal.replaces])):
+            store.update(proposal.id, replaces=store.current(named).id)
+    store.erase(selection.rows(store))
+    template = block_template(store, rows, selection)._replace(lifted=0 if keep_out else PASSING)
+    blocked_names = set(sources.values())
     for history in histories(rows).values():
-        blocks = entry_blocks(store, history.rows, blank, selection.is_housekeeping)
         # `unblock --source` lifts only what was forgotten by that source.
         names = [sources.get(row.source_id or "", row.source_id) for row in reversed(history.rows)]
-        name = next((name for name in names if name in sources.values()), None)
-        source = source_hash(salt, name) if name else None
-        write_blocks(store.db, (block._replace(source=source) for block in blocks))
-    if block and not selection.narrowing:
-        blank = blank._replace(tick=max([blank.tick, *(row.born for row in rows)]))
-        write_blocks(store.db, (source_block(store, name, blank) for name in {*sources.values()}))
+        name = next((name for name in names if name in blocked_names), None)
+        source = source_hash(template.salt, name) if name else None
+        write_blocks(store.db, entry_blocks(store, history.rows, template._replace(source=source)))
+    if keep_out and not selection.narrowing:
+        template = template._replace(tick=max([template.tick, *(row.born for row in rows)]))
+        write_blocks(store.db, (source_block(store, name, template) for name in blocked_names))
     if rows or unreadable:
         owe_scrub(store)
     return rows, unreadable
 
 
-def source_block(store: Store, name: str, blank: Block) -> Block:
-    source = source_hash(blank.salt, name)
+def source_block(store: Store, name: str, template: Block) -> Block:
+    source = source_hash(template.salt, name)
     sql = "SELECT changed, time FROM blocks WHERE key = ?"
     changed, former_time = store.db.execute(sql, [source]).fetchone() or (0, "")
-    tick = max(blank.tick, changed + 1)
-    time_said = max(blank.time, former_time)
-    return blank._replace(key=source, source=source, time=time_said, tick=tick, changed=tick)
+    tick = max(template.tick, changed + 1)
+    time_said = max(template.time, former_time)
+    return template._replace(key=source, source=source, time=time_said, tick=tick, changed=tick)
 
 
 def owe_scrub(store: Store) -> None:
@@ -4350,7 +4422,9 @@ def scrub_sync_files(store: Store) -> None:
 def scrub_snapshots(store: Store) -> list[str]:
     def is_gone(row: Entry) -> bool:
         """A merge may have rewritten a row that a snapshot still has with forgotten words."""
-        is_blocked = any(block.text and row.born <= block.tick for block in blocklist.about(row))
+        is_blocked = any(
+            block.text and row.born <= block.tick for block in blocklist.blocks_on(row)
+        )
         return is_blocked and not store.count(fingerprint=fingerprint(row.text))
 
     def scrub(snapshot: Store) -> None:
@@ -4468,7 +4542,7 @@ def keep_old_versions_old(store: Store, staged: Store) -> None:
     for row in list(store.select(is_old=1, status="superseded")):
         for copy in list(staged.select(uid=row.uid, is_old=0)):
             if store.current(row).is_old and copy.version == row.version:
-                staged.save(as_old_version(copy, copy, None), "edit", copy)
+                staged.save(as_old_version(copy), "edit", copy)
 
 
 def overwrite(store: Store, staged: Store) -> None:
@@ -4524,18 +4598,18 @@ def restore(path: str, file: str) -> Restored:
 # A sync merges the rows of each uid as the Versions section explains, drops what blocks take, and
 # then joins twins.
 #
-# Twins are two entries that one store would have kept as one: both machines imported the same
-# proposal, or the operator typed the same words on one while they were in force on the other. They
-# go on under the uid of the one that was approved or, between equals, of the later one. A machine
-# that has not joined them yet keeps sending the other uid, and is judged anew each time. So if it
-# turns out to have reworded or forgotten its entry before the twin was typed, they part again.
+# Twins are two entries with the same text (in any case or spacing) and scope, which one store would
+# have kept as one: both machines imported the same proposal, or the operator typed the words on one
+# while they were in force on the other. They go on under the uid of the one that was approved or,
+# between equals, of the later one. A machine that has not joined them yet keeps sending the other
+# uid, which is judged anew each time. So if that machine turns out to have reworded its entry
+# before the twin was typed, its entry arrives as a separate one.
 
 
 def twin_rows(one: History, other: History) -> Iterator[tuple[Entry, Entry]]:
     """Rows with the same words and scope. A store that had both may have kept them apart."""
     for row, twin in product(one.rows, other.rows):
-        scopes = {clean_name(row.scope or "-"), row.first_scope} - {None}
-        if scopes.isdisjoint((clean_name(twin.scope or "-"), twin.first_scope)):
+        if scopes_of(row).isdisjoint(scopes_of(twin)):
             continue
         if fingerprint(row.text) != fingerprint(twin.text):
             continue
@@ -4544,20 +4618,32 @@ def twin_rows(one: History, other: History) -> Iterator[tuple[Entry, Entry]]:
             yield row, twin
 
 
-def repeats(row: Entry, own: History, twin: Entry, other: History) -> bool:
+def would_be_refused(row: Entry, own: History, twin: Entry, other: History) -> bool:
     """Whether one store would have refused to write the row, since it had the twin."""
     if row.version < twin.version:
         return False
     was_in_force = row.version < other.end_of(twin)
     if row == own.rows[0]:
-        return was_in_force or not own.current.was_approved  # An import repeats history too.
+        # An import is skipped even if its twin has ended.
+        return was_in_force or not own.current.was_approved
     return was_in_force and (row, twin) == (own.current, other.current)
+
+
+def left_unsaid(row: Entry, twin: Entry) -> set[str]:
+    """Typing the words again, without the flags that they had the first time, undoes none."""
+    names = {"kind", "importance", "category", "cues", "valid_from", *TIE_FIELDS}
+    if not twin.is_old:
+        names.add("valid_until")
+    return names.difference(differences(Entry(), row), row.times) if twin.was_approved else set()
 
 
 def joined(kept: History, absorbed: History) -> tuple[History, dict[str, str]] | None:
     """Twins as one entry, and the new key of each absorbed row. None if they are not twins."""
     pairs = list(twin_rows(absorbed, kept))
-    if not any(repeats(a, absorbed, k, kept) or repeats(k, kept, a, absorbed) for a, k in pairs):
+    if not any(
+        would_be_refused(a, absorbed, k, kept) or would_be_refused(k, kept, a, absorbed)
+        for a, k in pairs
+    ):
         return None
     # Of several rows with its words, a row goes into the last that is no later than itself.
     targets = {}
@@ -4572,7 +4658,8 @@ def joined(kept: History, absorbed: History) -> tuple[History, dict[str, str]] |
             moved = moved.with_times({**moved.times, "status": 0})  # It was only an import.
         if held := rows.get(version):
             first_scope = held.first_scope or moved.first_scope
-            moved = inheriting(held, moved)._replace(first_scope=first_scope)
+            moved = with_later_changes(held, moved, also=left_unsaid(held, moved))
+            moved = moved._replace(first_scope=first_scope)
         rows[version], keys[row.key] = moved, moved.key
     return History.merging(rows.values()), keys
 
@@ -4592,7 +4679,7 @@ class Merge:
         self.blocklist = Blocklist(lasting_blocks(store.db))
         self.stored = {row.key: row for row in store.select()}
         self.portable = dict(zip(self.stored, portable_rows(self.stored.values())))
-        self.entries = histories(self.portable.values())
+        self.histories = histories(self.portable.values())
         self.new_keys: dict[str, str] = {}
         self.forgotten: list[Entry] = []
         self.changes: list[Change] = []
@@ -4601,52 +4688,54 @@ class Merge:
             if row != self.portable.get(row.key):
                 copies[row.uid].append(row)
         for uid, rows in copies.items():
-            own = self.entries[uid].rows if uid in self.entries else []
-            self.entries[uid] = History.merging([*own, *rows])
+            own = self.histories[uid].rows if uid in self.histories else []
+            self.histories[uid] = History.merging([*own, *rows])
         self.touched = set(copies)
 
     def run(self) -> None:
         # Forgetting comes first, so that nothing is joined with what must go.
-        self.drop_forgotten(list(self.entries))
+        self.drop_forgotten(list(self.histories))
         self.join_twins()
         self.drop_forgotten({key.partition("/")[0] for key in self.new_keys.values()})
         self.save()
+        self.keep_one_handoff_a_project()
+
+    def keep_one_handoff_a_project(self) -> None:
+        """Two machines may each have approved one. Release 1.3.0 allowed any number, which stay."""
         editor = Editor(self.store)
-        handoffs = self.store.select(categories=["handoff"], status="approved", kind="fact")
-        for handoff in sorted(
-            handoffs, key=lambda row: (last_decision(row), row.uid), reverse=True
-        ):
-            if self.store.get(handoff.id).stands:
+        handoffs = self.store.select(categories=["handoff"], live_at=now(), kind="fact")
+        for handoff in sorted(handoffs, key=lambda h: (last_decision(h), h.uid), reverse=True):
+            if handoff.times.get("approved", 0) > LONG_AGO and self.store.get(handoff.id).stands:
                 editor.put_in_place(handoff, None)
         self.changes += editor.changes
 
     def drop_forgotten(self, uids: Iterable[str]) -> None:
-        for uid in filter(self.entries.__contains__, uids):
-            if forgotten := self.blocklist.forgotten_rows(self.entries[uid]):
+        for uid in filter(self.histories.__contains__, uids):
+            if forgotten := self.blocklist.forgotten_rows(self.histories[uid]):
                 self.forgotten += (self.stored[r.key] for r in forgotten if r.key in self.stored)
-                if left := [row for row in self.entries.pop(uid).rows if row not in forgotten]:
-                    self.entries[uid] = History.merging(left)
+                if left := [row for row in self.histories.pop(uid).rows if row not in forgotten]:
+                    self.histories[uid] = History.merging(left)
 
     def join_twins(self) -> None:
         """In the order in which entries were made, as one store would have met them."""
         holders: dict[bytes, list[str]] = defaultdict(list)
-        for uid in sorted(self.entries) if self.touched else ():
-            texts = {fingerprint(row.text) for row in self.entries[uid].rows}
+        for uid in sorted(self.histories) if self.touched else ():
+            texts = {fingerprint(row.text) for row in self.histories[uid].rows}
             for other in sorted({other for text in texts for other in holders[text]}):
-                if other in self.entries and {uid, other} & self.touched:
+                if other in self.histories and {uid, other} & self.touched:
                     uid = self.join(uid, other)
-            for row in self.entries[uid].rows:
+            for row in self.histories[uid].rows:
                 holders[fingerprint(row.text)].append(uid)
 
     def join(self, uid: str, other: str) -> str:
         """Returns the uid under which the first of the two goes on."""
         absorbed, kept = sorted(
-            (uid, other), key=lambda u: (self.entries[u].current.was_approved, u)
+            (uid, other), key=lambda u: (self.histories[u].current.was_approved, u)
         )
-        if uid == other or not (result := joined(self.entries[kept], self.entries[absorbed])):
+        if uid == other or not (result := joined(self.histories[kept], self.histories[absorbed])):
             return uid
-        self.entries[kept], keys = result
-        del self.entries[absorbed]
+        self.histories[kept], keys = result
+        del self.histories[absorbed]
         self.new_keys |= keys
         self.touched.add(kept)
         return kept
@@ -4657,20 +4746,20 @@ class Merge:
         return key
 
     def save(self) -> None:
-        rows = {row.key: row for history in self.entries.values() for row in history.rows}
+        rows = {row.key: row for history in self.histories.values() for row in history.rows}
         # A row keeps its id here, even if it goes on under another key.
-        before = {self.final_key(key): row for key, row in self.stored.items()}
-        before = {key: self.stored.get(key, row) for key, row in before.items() if key in rows}
+        by_new_key = {self.final_key(key): row for key, row in self.stored.items()} | self.stored
+        before = {key: row for key, row in by_new_key.items() if key in rows}
         kept_ids = {row.id for row in before.values()}
         self.store.erase([row for row in self.stored.values() if row.id not in kept_ids])
         fresh = sorted(rows.keys() - before.keys(), key=lambda key: (rows[key].version, key))
         ids = {key: row.id for key, row in before.items()}
         ids |= {key: number for number, key in enumerate(fresh, self.store.highest_id() + 1)}
-        keys = {key: self.final_key(key) for key in (*rows, *self.new_keys)}
-        keys = {key: final for key, final in keys.items() if final in rows}
+        final_keys = {key: self.final_key(key) for key in (*rows, *self.new_keys)}
+        link_targets = {key: final for key, final in final_keys.items() if final in rows}
         changes = []
         for key, row in rows.items():
-            row = unshared_if_secret(relinked(row, keys))
+            row = unshared_if_secret(relinked(row, link_targets))
             if row != self.portable.get(key):
                 old = before.get(key)
                 new = relinked(row, ids, id=ids[key], screened=old.screened if old else 0)
@@ -4690,6 +4779,8 @@ class Merge:
         for old, new in changed.values():
             if old and old.status != "proposed" and new.status == "rejected" and new.was_approved:
                 message = f"entry {new.id} was approved on one machine and then rejected on another"
+                for replaced in self.store.select(superseded_by=new.id, is_old=0):
+                    message += f", after it had superseded entry {replaced.id}"
                 way_out = f"to have it live: `memstore approve {new.id}`"
                 found[new.id] = Conflict([new.id], f"{message}, and stays rejected; {way_out}")
             if new.former and (conflict := self.rivalry(new.former)):
@@ -4802,11 +4893,11 @@ class Sync:
         """Write this store's file, and remove any that it wrote here under an earlier name."""
         db, owner = self.store.db, os.path.realpath(self.store.path)
         remove_partials(self.own_file)
-        if self.is_due:
-            write_sync_file(self.own_file, self.own_lines)
         row = {"path": self.own_file, "owner": owner, "owed": 0, "synced": now()[:10]}
         if db.records("SELECT * FROM sync_files WHERE path = ?", self.own_file) != [row]:
             db.put("sync_files", row, "REPLACE")
+        if self.is_due:
+            write_sync_file(self.own_file, self.own_lines)
         for path in set(written_sync_files(self.store)).intersection(self.files_read):
             if path != self.own_file:
                 remove_files(path)
@@ -5476,6 +5567,11 @@ class Note(NamedTuple):
     def used(self) -> list[int]:
         return [] if self.via == "shown" else self.recalled
 
+    @property
+    def receipts(self) -> list[int]:
+        """A "shown" line has these in the place of recalled ids. See `Offers.receipt`."""
+        return self.recalled if self.via == "shown" else []
+
     def as_line(self) -> bytes:
         listed, recalled = ",".join(map(str, self.listed)), ",".join(map(str, self.recalled))
         host = f" {self.host}" if self.host else ""
@@ -5605,10 +5701,10 @@ def never_recalled(store: Store, live: list[Entry]) -> list[Entry]:
 # The pieces of a shell line. Each alternative reads on without going back, so time is linear.
 SHELL_PIECE = r"""(?sx)
     (?P<quoted> '[^']*'? | "(?:[^"\\]+|\\.?)*"? | \\.? )
-  | (?P<document> <<-?[ \t]*['"\\]?(?P<last_line>[^\s'"<;&|()]+)['"]? )
+  | (?P<heredoc> <<-?[ \t]*['"\\]?(?P<delimiter>[A-Za-z_][^\s'"<;&|()]*)['"]? )
   | (?P<end> [\n;&|()`] )
-  | (?P<space> [ \t\r]+ )
-  | (?P<plain> <<< | [^ \t\r\n'"\\;&|()`<]+ | < )"""
+  | (?P<space> [ \t\r]+ | <<< | [<>] )
+  | (?P<plain> [^ \t\r\n'"\\;&|()`<>]+ )"""
 # What may stand before a command, besides NAME=value.
 SHELL_KEYWORDS = ("!", "{", "do", "elif", "else", "if", "then", "time", "until", "while")
 MOST_GLOB_CHOICES = 64
@@ -5618,7 +5714,7 @@ def shell_commands(line: str) -> list[list[str]]:
     """The words of each command in a shell line, without quotes, comments and here-documents."""
     commands: list[list[str]] = [[]]
     word: list[str] = []
-    last_lines: list[str] = []
+    delimiters: list[str] = []
     line += "\n"
     pieces, position = re.compile(SHELL_PIECE), 0
     while piece := pieces.match(line, position):
@@ -5634,17 +5730,17 @@ def shell_commands(line: str) -> list[list[str]]:
             word = []
         if kind == "end":
             commands.append([])
-        elif kind == "document":
-            last_lines.append(piece["last_line"])
-        if text == "\n" and last_lines:
-            position, last_lines = after_documents(line, position, last_lines), []
+        elif kind == "heredoc":
+            delimiters.append(piece["delimiter"])
+        if text == "\n" and delimiters:
+            position, delimiters = skip_heredocs(line, position, delimiters), []
     return [list(dropwhile(is_before_command, words)) for words in commands if words]
 
 
-def after_documents(line: str, position: int, last_lines: list[str]) -> int:
-    for last_line in last_lines:
+def skip_heredocs(line: str, position: int, delimiters: list[str]) -> int:
+    for delimiter in delimiters:
         text = ""
-        while text != last_line and (end := line.find("\n", position)) >= 0:
+        while text != delimiter and (end := line.find("\n", position)) >= 0:
             text, position = line[position:end].strip(), end + 1
     return position
 
@@ -5659,12 +5755,13 @@ def glob_choices(globs: str) -> list[str]:
     choices: list[str] = []
     for glob in re.findall(r"(?:\{[^{}]*\}|[^,])+", globs):
         pieces = re.split(r"\{([^{}]*)\}", glob.strip().replace("\\", "/"))
+        # Every second piece was inside braces.
         options = [text.split(",") if n % 2 else [text] for n, text in enumerate(pieces)]
         choices += map("".join, islice(product(*options), MOST_GLOB_CHOICES))
     return choices
 
 
-def fits(
+def matches_pattern(
     pattern: Sequence[str], items: Sequence[str], star: str, same: Callable[..., bool]
 ) -> bool:
     """Whether the items match a pattern in which `star` stands for any run of them.
@@ -5686,22 +5783,22 @@ def fits(
     return all(rest == star for rest in pattern[place:])
 
 
-def name_fits(pattern: str, name: str) -> bool:
+def name_matches(pattern: str, name: str) -> bool:
     if pattern == name or {"*", "?", "["}.isdisjoint(pattern):
         return pattern == name  # A folder may really be called "[id]".
     if "[" not in pattern:
-        return fits(pattern, name, "*", lambda wanted, letter: wanted in ("?", letter))
+        return matches_pattern(pattern, name, "*", lambda wanted, letter: wanted in ("?", letter))
     from fnmatch import fnmatchcase
 
     return fnmatchcase(name, pattern)
 
 
-def path_fits(glob: str, path: list[str]) -> bool:
+def path_matches(glob: str, path: list[str]) -> bool:
     """A glob that ends in a plain name may be a folder's, and takes all that is inside."""
     pattern = [part for part in glob.split("/") if part not in ("", ".")]
     if pattern and (glob.endswith("/") or "*" not in pattern[-1]):
         pattern.append("**")
-    return fits(pattern, path, "**", name_fits)
+    return matches_pattern(pattern, path, "**", name_matches)
 
 
 class Action:
@@ -5718,14 +5815,21 @@ class Action:
             by_program[words[0]].append(words)
         return by_program
 
+    def runs(self, tie: str) -> bool:
+        # Most ties name none of the programs that the line runs, and need no parsing.
+        if self.commands.keys().isdisjoint(tie.split()):
+            return False
+        wanted = next(iter(shell_commands(tie)), [])
+        commands = self.commands.get(wanted[0], ()) if wanted else ()
+        return any(words[: len(wanted)] == wanted for words in commands)
+
     def is_governed_by(self, rule: Entry) -> bool:
-        if self.line and rule.on_command and rule.on_command.split()[0] in self.commands:
-            wanted = next(iter(shell_commands(rule.on_command)), [])
-            commands = self.commands[rule.on_command.split()[0]]
-            if any(words[: len(wanted)] == wanted for words in commands):
-                return True
+        if self.line and rule.on_command and any(map(self.runs, rule.on_command.split(", "))):
+            return True
         if self.paths and rule.on_path:
-            return any(path_fits(*pair) for pair in product(glob_choices(rule.on_path), self.paths))
+            return any(
+                path_matches(*pair) for pair in product(glob_choices(rule.on_path), self.paths)
+            )
         return False
 
 
@@ -5820,9 +5924,12 @@ class Recall:
             if limit == 0:
                 return corrections
             if request.brief:
-                facts = self.full_brief()[:limit] if request.focus else self.brief_in_turns(limit)
+                facts = (
+                    self.brief_candidates()[:limit] if request.focus else self.brief_in_turns(limit)
+                )
                 handoffs = list(map(listed, self.facts.entries(categories=["handoff"])))
-                return handoffs + corrections + facts
+                handoffs = handoffs[:limit]
+                return handoffs + corrections + facts[: limit and limit - len(handoffs)]
             if request.words is None:
                 return corrections + list(map(listed, islice(self.facts.entries(), limit)))
             if request.related and is_strict:
@@ -5886,8 +5993,8 @@ class Recall:
         at_work = self.facts.among(map(indexed_id, keys), **plain)
         return chain(islice(self.facts.entries(importance=3, **plain), MOST_USED), at_work)
 
-    def full_brief(self) -> list[Match]:
-        """Lessons and tasks, this project's facts, then the others, until a hook's room is full."""
+    def brief_candidates(self) -> list[Match]:
+        """Lessons and tasks, this project's facts, then the others: a little more than fits."""
         project = spellings(self.request.project) if self.request.project else []
         scoped = (
             self.facts.entries(in_scopes=[scope], other_categories=SECTION_CATEGORIES)
@@ -6013,8 +6120,8 @@ class Layout(NamedTuple):
     def overhead(self) -> int:
         return self.size(OPENING + self.advice + CLOSING) if self.wrap else 0
 
-    def fitting(self, matches: list[Match], room: int, *, fill: bool = False) -> list[Match]:
-        """Whole lines from the first. With `fill`, a fact that is too long stops no later one."""
+    def fitting(self, matches: list[Match], room: int, *, skip_long: bool = False) -> list[Match]:
+        """Whole lines from the first. With `skip_long`, a long fact stops no later one."""
         room -= self.overhead
         kept, headings = [], set[str]()
         for match in matches:
@@ -6023,7 +6130,7 @@ class Layout(NamedTuple):
                 room -= size
                 kept.append(match)
                 headings.add(heading_of(match.entry))
-            elif not fill or match.entry.kind == "correction":
+            elif not skip_long or match.entry.kind == "correction":
                 break
         return kept
 
@@ -7412,7 +7519,9 @@ def name_what_remains(call: Call, forgotten: list[Entry]) -> None:
         console.warn(f"{folder} now belongs to another store, and was not scrubbed; {way_out}")
     for file in written_sync_files(call.store, owed=True):
         way_out = f"sync there, or if it is gone for good, {giving_up(os.path.dirname(file))}"
-        console.warn(f"{file} is out of reach, and may still hold the text; {way_out}")
+        console.warn(
+            f"{file} is out of reach or can't be written, and may still hold the text; {way_out}"
+        )
     files = written_sync_files(call.store)
     if files and call["no_block"]:
         console.warn("this store syncs, and with --no-block the text can return at the next sync")
@@ -7468,7 +7577,7 @@ def run_forget(call: Call) -> None:
         erased, unreadable = rows_to_erase(call.store, selection, peek)
     else:
         with call.transaction() as store:
-            erased, unreadable = forget(store, selection, block=not call["no_block"])
+            erased, unreadable = forget(store, selection, keep_out=not call["no_block"])
     if call["source"] and not (erased or selection.narrowing):
         call.console.note("No source has exactly that name; `memstore sources` lists them.")
     if call["dry_run"]:
@@ -8261,16 +8370,18 @@ def is_instruction(text: str) -> bool:
     return bool(words) and words[0] in ORDER_WORDS.split() and not is_statement
 
 
-def read_decision(prompt: str) -> tuple[str, list[str]]:
-    """The verb and the codes of a prompt such as "keep k7mq, b2xd". No codes for any other."""
-    verb, *words = prompt[:200].lower().removesuffix(".").replace(",", " ").split() or [""]
-    codes = [word for word in words if word != "and"]
-    if verb not in ("keep", "drop") or len(prompt) > 200:
-        return verb, []
-    # Beside a true code, a mistyped one does not make it an ordinary prompt.
-    could_be_codes = all(len(code) <= 5 and not code.isalpha() for code in codes)
-    has_a_code = any(re.fullmatch(CODE, code) for code in codes)
-    return verb, codes if could_be_codes and has_a_code else []
+def read_decision(prompt: str) -> dict[str, str]:
+    """Each code in a prompt such as "keep k7mq, b2xd drop c3fw", with its verb. Else nothing."""
+    words = re.findall(r"[^\s,;.!]+", prompt.lower()) if len(prompt) <= 200 else []
+    verbs, verb = {}, ""
+    for word in words:
+        if word in ("keep", "drop"):
+            verb = word
+        elif verb and len(word) <= 5 and not word.isalpha():
+            verbs[word] = verb  # Beside a true code, a mistyped one makes no ordinary prompt.
+        elif word != "and":
+            return {}
+    return verbs if any(re.fullmatch(CODE, code) for code in verbs) else {}
 
 
 class Offers:
@@ -8294,9 +8405,9 @@ class Offers:
             code += alphabet[place]
         return code
 
-    def mark(self, entry: Entry) -> int:
+    def receipt(self, entry: Entry) -> int:
         """Stands in the record for a proposal as it was shown, and tells nothing of its code."""
-        return self.signature(entry) >> 88
+        return self.signature(entry) >> 88  # Its top 40 bits.
 
     def is_sensitive(self, entry: Entry) -> bool:
         """The host's log keeps what is shown, so such a proposal waits for the terminal."""
@@ -8314,8 +8425,9 @@ class Offers:
         details = [entry.kind, f"for {entry.scope}" if entry.scope else "for every project"]
         if entry.category:
             details.insert(1, entry.category)
-        if entry.valid_until:
-            details.append(f"until {entry.valid_until[:10]}")
+        for word, moment in (("from", entry.valid_from), ("until", entry.valid_until)):
+            if moment:
+                details.append(f"{word} {moment[:10]}")
         code = self.code(entry)
         lines = [f"memstore: keep {code} or drop {code}? ({one_line(', '.join(details))})"]
         lines.append(self.statement(entry))
@@ -8324,8 +8436,8 @@ class Offers:
         return "\n".join(lines)
 
     def note_shown(self, entries: list[Entry]) -> None:
-        ids, marks = [entry.id for entry in entries], list(map(self.mark, entries))
-        self.record.add("shown", self.event.conversation, ids, marks)
+        ids, receipts = [entry.id for entry in entries], list(map(self.receipt, entries))
+        self.record.add("shown", self.event.conversation, ids, receipts)
 
     def waiting(self, scopes: Sequence[str], since: str) -> list[Entry]:
         """The newest first."""
@@ -8336,8 +8448,8 @@ class Offers:
 
     def notice(self, waiting: list[Entry], notes: list[Note], room: int) -> list[str]:
         """Of these proposals, the next few that this conversation has not been shown."""
-        marks = {mark for note in notes if note.via == "shown" for mark in note.recalled}
-        unseen = [entry for entry in waiting if self.mark(entry) not in marks]
+        receipts = {receipt for note in notes for receipt in note.receipts}
+        unseen = [entry for entry in waiting if self.receipt(entry) not in receipts]
         sensitive = list(filter(self.is_sensitive, unseen))
         offers: dict[Entry, str] = {}
         for entry in unseen:
@@ -8363,49 +8475,56 @@ class Offers:
         fields = {"text": words, "quote": words, "origin": "stated", "said_at": "now"}
         draft = read_candidate({**fields, "source_id": source, "scope": scope, "kind": kind})
         with self.store.db.transaction():
-            if approved_twin(self.store, draft):
-                return "memstore already has that."
-            entry = next((t for t in self.store.twins(draft) if t.status == "proposed"), None)
-            if not entry:
-                editor = Editor(self.store)
-                entry = editor.save(editor.new_entry(draft, kind=kind), "propose")
+            if live := approved_twin(self.store, draft):
+                return f"memstore already has that, as the {live.kind} with the id {live.id}."
+            editor, entry = Editor(self.store), None
+            for twin in self.store.twins(draft):
+                if twin.status == "proposed" and (twin.origin, twin.kind) == ("stated", kind):
+                    entry = twin
+                elif twin.status == "proposed":
+                    editor.reject(twin)  # The operator's own words take the place of a model's.
+            # A field that has a time tells a sync that this is no import, which a block would stop.
+            entry = entry or editor.save(editor.new_entry(draft, kind=kind), "propose")
         self.note_shown([entry])
         return self.sensitive_line(1) if self.is_sensitive(entry) else self.offer(entry)
 
     def by_code(self) -> dict[str, list[Entry]]:
         """Only what was shown has a code, so that a typo can't approve something unseen."""
         notes, found = self.record.notes_with("shown"), defaultdict(list)
-        marks = {mark for note in notes for mark in note.recalled}
+        receipts = {receipt for note in notes for receipt in note.receipts}
         for number in sorted({number for note in notes for number in note.listed}):
             entry = self.store.find(number, status="proposed")
-            if entry and self.mark(entry) in marks and not self.is_sensitive(entry):
+            if entry and self.receipt(entry) in receipts and not self.is_sensitive(entry):
                 found[self.code(entry)].append(entry)
         return found
 
-    def decide(self, verb: str, codes: list[str]) -> tuple[str, list[Entry]]:
+    def decide(self, verbs: dict[str, str]) -> tuple[str, list[Entry]]:
         """What to tell the operator, and the entries that went live."""
         editor, lines, kept = Editor(self.store), [], []
         with self.store.db.transaction():
             offered = self.by_code()
-            for code in dict.fromkeys(codes):
+            # Oldest first, so that of two handoffs the newer one stands.
+            for code in sorted(verbs, key=lambda code: offered[code]):
                 if len(offered[code]) != 1:
-                    cause = "It may have been decided or changed"
-                    lines.append(f"memstore: no one proposal has {code}. {cause}: {self.review}")
-                elif verb == "drop":
+                    lines.append(
+                        f"memstore: no waiting proposal has the code {code}: {self.review}"
+                    )
+                elif verbs[code] == "drop":
                     dropped = editor.reject(offered[code][0])
                     lines.append(f"memstore dropped:\n{self.statement(dropped)}")
                 else:
                     kept.append(editor.approve(offered[code][0]))
                     lines.append(f"memstore kept:\n{self.statement(kept[-1])}")
         if kept:
-            self.note_shown(kept)  # So that the next prompt of this conversation brings them.
+            # The next prompt brings what its conversation was shown and is now live.
+            self.note_shown(kept)
         return "\n".join(lines), kept
 
 
 # -- Hook ------------------------------------------------------------------------------------------
 
 HOOK_PATIENCE_SECONDS = 20.0  # The host gives up on a prompt's hook soon after.
-BRIEF_PATIENCE_SECONDS = 2.0  # For what must not keep the assistant waiting.
+SHORT_PATIENCE_SECONDS = 2.0  # For what must not keep the assistant waiting.
 MOST_MIGRATED_BY_HOOK = 60_000
 # Offers at a start take their room from the brief.
 START_OFFERS_ROOM = 1_000
@@ -8414,8 +8533,8 @@ PROPOSING = (
     " propose tool.\n"
 )
 HOLDING = (
-    "This call was held back once, to show you the operator's rule for it. Follow the rule, and"
-    " then try again: the same call will now go through.\n"
+    "This call was held back only to show you the operator's rule for it. Follow the rule, and"
+    " then try again.\n"
 )
 
 
@@ -8447,10 +8566,10 @@ class Reply:
         """An escaped letter takes six times the room, but PowerShell could spoil a plain one."""
         return as_json(value, ensure_ascii=os.name == "nt")
 
-    def fill(self, matches: list[Match], layout: Layout, room: int, *, fill: bool) -> None:
-        """Here alone corrections may go, since the host swaps a longer answer for a preview."""
+    def fill(self, matches: list[Match], layout: Layout, room: int, *, skip_long: bool) -> None:
+        """Only here may corrections be dropped, since a host swaps a long answer for a preview."""
         layout, room = layout._replace(size=self.size), room - self.length(self.printed())
-        kept = layout.fitting(matches, room, fill=fill)
+        kept = layout.fitting(matches, room, skip_long=skip_long)
         if count_corrections(kept) < count_corrections(matches):
             room -= self.size(OMISSION.format(counted(len(matches) + 1, "more correction")))
             kept = layout.fitting(matches, room)
@@ -8466,7 +8585,7 @@ class Reply:
 
 
 class Hook:
-    """Answers one event. Each method that is named after an event's meaning prints its answer."""
+    """Answers one event. Each `on_` method takes one meaning of an event, and prints its answer."""
 
     def __init__(self, call: Call, event: Event) -> None:
         self.call = call
@@ -8483,8 +8602,8 @@ class Hook:
         if is_large and needs_migration(path) and highest_id_in(path) > MOST_MIGRATED_BY_HOOK:
             problem = "the store needs an upgrade that would take longer than the host waits"
             raise MemstoreError(f"{problem}; run `memstore check` once")
-        is_aside = self.event.meaning in ("tool", "stop")
-        patience = BRIEF_PATIENCE_SECONDS if is_aside else HOOK_PATIENCE_SECONDS
+        must_not_wait = self.event.meaning in ("tool", "stop")
+        patience = SHORT_PATIENCE_SECONDS if must_not_wait else HOOK_PATIENCE_SECONDS
         return self.call.open(lambda path: open_store(path, patience=patience))
 
     @cached_property
@@ -8510,7 +8629,7 @@ class Hook:
         if answer or self.event.host in ("gemini", "cursor"):
             print(as_json(answer, ensure_ascii=True), flush=True)
 
-    def start(self) -> None:
+    def on_start(self) -> None:
         self.send_brief([])
         if self.call["backup"]:
             try:
@@ -8521,7 +8640,7 @@ class Hook:
     def take_daily_snapshot(self) -> None:
         folder, today = snapshot_folder(self.call.path), f"{clock():%Y%m%d}T.*Z\\.db"
         if self.store.highest_id() and not files_in(folder, today):
-            self.store.db.patience = BRIEF_PATIENCE_SECONDS
+            self.store.db.patience = SHORT_PATIENCE_SECONDS
             with self.store.db.transaction():
                 remove_unfinished_copies(self.store)
                 rotate_snapshots(folder, take_snapshot(self.store))
@@ -8578,11 +8697,11 @@ class Hook:
             lines += self.offers.notice(newest, self.notes, START_OFFERS_ROOM)
         return lines
 
-    def subagent(self) -> None:
+    def on_subagent(self) -> None:
         recall = Recall(self.store, self.request._replace(brief=True, limit=0))
         self.send(self.reply(self.unsent(recall.matches(self.call.console.warn)), Layout(True)))
 
-    def prompt(self) -> None:
+    def on_prompt(self) -> None:
         event = self.event
         if self.call["decide"] and (outcome := self.decision(event.typed_words)):
             self.answer(event.blocking_prompt(outcome))
@@ -8612,8 +8731,8 @@ class Hook:
         """What came of a prompt that is meant for memstore. None for any other prompt."""
         opening, _, words = typed.partition(":")
         is_to_remember = words and opening.lower() in ("remember", "remember here")
-        verb, codes = read_decision(typed)
-        if not (is_to_remember or codes):
+        verbs = read_decision(typed)
+        if not (is_to_remember or verbs):
             return None
         try:
             finish_erasure(self.store)
@@ -8621,14 +8740,17 @@ class Hook:
                 is_for_here = opening.lower() == "remember here"
                 scope = project_name(self.event.folder) if is_for_here else None
                 return self.offers.remember(words, scope)
-            outcome, kept = self.offers.decide(verb, codes)
+            was_offered = any(note.via == "shown" for note in self.notes)
+            if not was_offered and verbs.keys().isdisjoint(self.offers.by_code()):
+                return None  # It only looks like a code, as in "drop s3fs".
+            outcome, kept = self.offers.decide(verbs)
         except (MemstoreError, sqlite3.Error, OSError) as error:
             # The prompt is blocked even so, since a model must not get a code.
             return self.call.console.with_store_named(f"memstore did nothing: {cause_of(error)}")
         embed_new(self.call, kept)
         return outcome
 
-    def stop(self) -> None:
+    def on_stop(self) -> None:
         lines = []
         if self.call["decide"] and not self.event.agent:
             began = self.notes[0].seconds if self.notes else int(clock().timestamp())
@@ -8639,14 +8761,14 @@ class Hook:
                 lines = self.offers.notice(waiting, self.notes, HOOK_LIMIT // 2)
         self.answer({"systemMessage": "\n".join(lines)} if lines else {})
 
-    def tool(self) -> None:
+    def on_tool(self) -> None:
         """Only a denial reaches a model before its call runs, so the call is denied once."""
         rules = []
         if self.request.hold and self.event.session:
             rules = Recall(self.store, self.request).rules_for(self.event.action())
         unsent = [listed(rule) for rule in rules if rule.id not in self.already_sent]
         layout = Layout(True, advice=HOLDING)
-        matches = layout.fitting(unsent, HOOK_LIMIT // 2) or unsent[:1]
+        matches = layout.fitting(unsent, HOOK_LIMIT * 3 // 4) or unsent[:1]
         # If this can't be noted, the retry would be held back too, and so on for ever.
         if matches and self.note_sent(matches, self.event.conversation):
             self.answer(self.event.denying_tool(layout.text(matches)))
@@ -8664,7 +8786,7 @@ class Hook:
     def reply(self, matches: list[Match], layout: Layout, notice: str = "") -> Reply:
         room = min(self.call.options.get("max_chars", HOOK_LIMIT), HOOK_LIMIT)
         reply = Reply(self.event, notice, self.call.console.as_json)
-        reply.fill(matches, layout, room, fill=self.request.focus)
+        reply.fill(matches, layout, room, skip_long=self.request.focus)
         return reply
 
     def send(self, reply: Reply) -> None:
@@ -8704,7 +8826,7 @@ def run_hook(call: Call) -> None:
     if event.session and event.empties_context:
         hook.record.add("reset", event.conversation, [], [])
     if event.meaning in ("start", "subagent", "prompt", "stop", "tool"):
-        getattr(hook, event.meaning)()
+        getattr(hook, f"on_{event.meaning}")()
         return
     hook.answer({})
     if not event.meaning and event.host == "claude-code":
@@ -8941,8 +9063,10 @@ class McpServer:
         if old := self.entry_with(store, given.get("replaces", "")):
             # An update stays the same sort of entry, unless the assistant says otherwise.
             inherited: Record = {"replaces": old.id, "importance": old.importance}
-            if "this_project" not in given:
+            if "this_project" not in given and not candidate.is_handoff:
                 inherited["scope"] = old.scope
+            if not candidate.category and old.category != "task":  # What closes a task is none.
+                inherited["category"] = old.category
             if given.keys().isdisjoint(("kind", *TIE_FIELDS)) and not candidate.is_handoff:
                 inherited |= {name: getattr(old, name) for name in ("kind", *TIE_FIELDS)}
             candidate = candidate._replace(**inherited)

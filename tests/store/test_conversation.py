@@ -102,9 +102,17 @@ class Deciding(InARepository):
         self.say(f"  Drop {self.hives.upper()}, and {self.press}.\n")
         self.assertEqual(self.statuses(), ["rejected", "rejected"])
 
+    def test_one_prompt_can_keep_one_and_drop_another(self):
+        self.say(f"keep {self.hives}; drop {self.press}!")
+        self.assertEqual(self.statuses(), ["approved", "rejected"])
+
+    def test_a_word_that_looks_like_a_code_goes_on_where_none_was_shown(self):
+        self.assertEqual(self.say("drop s3fs", "two"), {})
+        self.assertIn("kept", self.say(f"keep {self.hives}", "two")["reason"])
+
     def test_a_mistyped_code_decides_nothing_and_reaches_no_model(self):
         answer = self.say(f"keep {self.hives} {self.press[:3]}")
-        self.assertIn(f"no one proposal has {self.press[:3]}", answer["reason"])
+        self.assertIn(f"no waiting proposal has the code {self.press[:3]}", answer["reason"])
         self.assertEqual(self.statuses(), ["approved", "proposed"])
 
     def test_ordinary_prompts_go_on(self):
@@ -121,7 +129,7 @@ class Deciding(InARepository):
     def test_a_code_dies_when_the_proposal_changes_and_a_new_one_is_shown(self):
         for flags in (("--text", "Owns wasps"), ("--kind", "correction"), ("--scope", "garden")):
             self.ok("edit", 1, *flags)
-            self.assertIn("no one proposal", self.say(f"keep {self.hives}")["reason"])
+            self.assertIn("no waiting proposal", self.say(f"keep {self.hives}")["reason"])
             (self.hives,) = self.codes()
         self.assertIn("kept", self.say(f"keep {self.hives}")["reason"])
 
@@ -191,6 +199,11 @@ class Remembering(InARepository):
         self.assertIn("already", self.say("remember: I row")["reason"])
         self.assertEqual(self.statuses(), ["approved"])
 
+    def test_the_operator_s_words_take_the_place_of_a_model_s(self):
+        self.suggest("use pnpm", until="1d")
+        reason = self.say("remember: use pnpm")["reason"]
+        self.assertRegex(reason, r"\(correction, for every project\)\n- CORRECTION: use pnpm\Z")
+
     def test_a_sensitive_one_waits_for_the_terminal(self):
         reason = self.say("remember: I have diabetes")["reason"]
         self.assertNotRegex(reason, "diabetes|keep")
@@ -226,6 +239,16 @@ class Replacing(InARepository):
         self.ok("approve", "--all")
         (live,) = self.json("inject")
         self.assertEqual((live["text"], live["on_path"]), ("Use spaces", "**/*.go"))
+
+    def test_a_fact_can_change_back_and_keeps_its_category(self):
+        self.add("Uses Postgres", "--category", "stack")
+        self.ok("supersede", 1, "Uses MySQL")
+        self.suggest("Uses Postgres", replaces="Uses MySQL")
+        self.ok("edit", 2, "--text", "Uses MySQL 8")
+        self.ok("forget", "--id", 2)
+        self.ok("approve", "--all")
+        live = [(entry["text"], entry["category"]) for entry in self.json("inject")]
+        self.assertEqual(live, [("Uses Postgres", "stack")])
 
     def test_unclear_or_hidden_words_replace_nothing_and_reveal_nothing(self):
         self.add("Send the tax report to Oslo", "--scope", "other")

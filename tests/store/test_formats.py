@@ -4,14 +4,15 @@ import json
 import shutil
 
 from tests.support.formats import FORMATS, frozen_store
-from tests.support.machines import MachinesTest, QuickStoreTest, put_back, states_during
+from tests.support.machines import MachinesTest, put_back, states_during
+from tests.support.store import StoreTest
 
 
 def answers(version):
     return json.loads((FORMATS / f"{version}.json").read_text(encoding="utf-8"))
 
 
-class Frozen(QuickStoreTest):
+class Frozen(StoreTest):
     def assert_whole(self, version):
         for call, rows in answers(version).items():
             answer = [{key: row[key] for key in rows[0]} for row in self.json(*call.split())]

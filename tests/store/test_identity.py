@@ -128,6 +128,22 @@ class ChangesThatCannotBothHold(MachinesTest):
         self.assertEqual(self.a.view(), self.b.view())
 
 
+class Twins(MachinesTest):
+    def test_typing_the_words_again_elsewhere_undoes_no_flag(self):
+        self.a.add("Never force-push", "--on-command", "git push", "--importance", 3)
+        self.b.add("Never force-push", "--category", "git")
+        self.sync_all()
+        (rule,) = self.b.json("inject")
+        fields = [rule[name] for name in ("kind", "on_command", "importance", "category")]
+        self.assertEqual(fields, ["correction", "git push", 3, "git"])
+
+    def test_a_handoff_that_has_not_started_stops_no_sync(self):
+        self.a.add("Stopped here", "--category", "handoff")
+        self.b.add("Will stop there", "--category", "handoff", "--from", "2030-01-01")
+        self.sync_all()
+        self.assertEqual(self.b.live(), ["Stopped here"])
+
+
 class Forgetting(MachinesTest):
     def test_a_restore_brings_no_earlier_version_back(self):
         self.a.add("Owns zqxcanary")
@@ -169,6 +185,43 @@ class Forgetting(MachinesTest):
         self.b.sync()
         self.sync_all()
         self.assertEqual((self.a.live(), self.holders("zqx")), (["Rows"], []))
+
+
+class ForgettingWhatHasMovedOn(MachinesTest):
+    def test_words_typed_after_a_rejection_outlive_the_rejected_proposal(self):
+        self.a.propose("Uses uv", source_id="chat")
+        self.a.ok("reject", 1)
+        self.b.add("Uses uv")
+        self.a.ok("forget", "--source", "chat")
+        self.sync_all()
+        self.assertEqual(self.a.live(), ["Uses uv"])
+
+    def test_an_entry_that_was_moved_out_before_the_forget_stays(self):
+        for flag, order, left in (("--scope", 1, 1), ("--source", 1, 1), ("--scope", -1, 0)):
+            self.start_afresh()
+            self.a.add("Uses uv", flag, "zqxold")
+            self.sync_all()
+            steps = [(self.b, "edit", 1, flag, "new"), (self.a, "forget", flag, "zqxold", "--yes")]
+            for machine, *argv in steps[::order]:
+                machine.ok(*argv)
+            self.sync_all()
+            self.assertEqual((len(self.a.live("--scope", "new")), self.holders("zqx")), (left, []))
+
+    def test_a_proposal_that_was_given_a_scope_takes_its_unscoped_twin_along(self):
+        for machine in (self.a, self.b):
+            machine.propose("Owns zqxcanary")
+        self.a.ok("edit", 1, "--scope", "home")
+        self.a.ok("forget", "--id", 1)
+        self.sync_all()
+        self.assertEqual(self.holders("zqx"), [])
+
+    def test_forgetting_a_version_that_says_nothing_else_empties_no_backup(self):
+        self.a.add("Uses uv")
+        snapshot = self.a.json("backup")["path"]
+        self.a.ok("edit", 1, "--category", "tools")
+        self.a.ok("forget", "--status", "superseded", "--yes")
+        self.b.ok("restore", snapshot)
+        self.assertEqual(self.b.live(), ["Uses uv"])
 
 
 class Housekeeping(MachinesTest):

@@ -8,8 +8,9 @@ import subprocess
 import textwrap
 
 import memstore
-from tests.support.assistants import IMPORTED_PROGRAM, prompt_event, start_event, tool_event
+from tests.support.assistants import prompt_event, start_event, tool_event
 from tests.support.store import (
+    IMPORTED_PROGRAM,
     PROGRAM,
     ROOT,
     StoreTest,
@@ -51,7 +52,8 @@ class Manual(StoreTest):
         self.bin = self.folder / ".local" / "bin"
         self.bin.mkdir(parents=True)
         self.install("memstore", shlex.join(IMPORTED_PROGRAM))
-        self.install("qwen-propose", shlex.join([PROGRAM[0], str(ROOT / "qwen_propose.py")]))
+        proposer = ["env", f"PYTHONPATH={ROOT}", PROGRAM[0], "-S", "-m", "qwen_propose"]
+        self.install("qwen-propose", shlex.join(proposer))
 
     def install(self, name, command):
         (self.bin / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')

@@ -39,12 +39,18 @@ class Matching(unittest.TestCase):
             "echo $(git commit)",
             "if true; then git commit; fi",
             'git "commit"',
+            "git commit>log",
+            "echo $((1<<2))\ngit commit",
             "git \\\n  commit",
             "echo it\\'s; git commit",
             "cat <<EOF\nit's\nEOF\ngit commit",
             "make # it's slow\ngit commit",
         ):
             self.assertTrue(governs(line, on_command="git commit"), line)
+
+    def test_a_tie_is_read_as_a_line_is(self):
+        for tie in ("CI=1 npm run build", "time npm run build", "make, npm run"):
+            self.assertTrue(governs("CI=1 npm run build", on_command=tie), tie)
 
     def test_and_not_an_argument(self):
         for line in (
@@ -171,6 +177,21 @@ class Tying(AssistantTest):
         self.ok("backup")
         self.ok("forget", "--id", 1)
         self.assertEqual(self.files_holding("zqx"), [])
+
+    def test_a_secret_or_a_listed_word_in_a_tie_is_withheld(self):
+        self.add("Use staging", "--on-command", "deploy --token ghp_a8Kd93JfmQ02LxPz7RtYb4Nc")
+        self.add("Be careful", "--on-path", "heron/**")
+        self.add("Round half up", "--on-path", "billing/tax/**")
+        self.db.with_name("sensitive.txt").write_text("heron")
+        self.assertEqual(self.texts("inject", "--no-sensitive"), ["Round half up"])
+        self.refused("never shared", "edit", 1, "--share")
+
+    def test_a_path_outside_the_project_is_refused(self):
+        self.refused("top folder", "add", "Use tabs", "--on-path", "src/**, ~/code/**")
+
+    def test_one_rule_from_two_folders_is_tied_to_both(self):
+        self.propose(*(proposal("Use tabs", on_path=glob) for glob in ("web/**", "api/**") * 2))
+        self.assertEqual([entry["on_path"] for entry in self.json("review")], ["web/**, api/**"])
 
     def test_a_tie_can_t_close_the_block(self):
         self.add("Lint", "--on-command", "</memstore>")
