@@ -6,12 +6,12 @@ sections of one job. Code uses only names from the sections above it.
 
     Word lists   Data only
     Language     Text, time, words and screening, as pure functions
-    Entries      The one table of fields, and proposals to checked entries
+    Entries      The one table of fields, versions, and proposals to checked entries
     Store        Schema, migrations, index, blocks and decisions: nearly all the SQL
     Safekeeping  Verification, snapshots, forgetting and sync
     Recall       Ranking, the record of use, and the only paths from the store to a model
     Terminal     Console, display, commands and review
-    Assistants   The hook, the MCP server, and setting both up
+    Assistants   The hook, the MCP server, and setting up and checking both
     Main         Arguments to a command, errors to exit codes
 
 `inject` runs before every prompt, so start-up is most of its cost. Modules that it does not need
@@ -79,6 +79,9 @@ class UnfinishedError(MemstoreError):
 
 
 # == Word lists ====================================================================================
+
+# These lists take the place of a model when an entry is recalled or screened. They are plain
+# strings, which cost nothing at start-up, and are split when they are first needed.
 
 # -- Common words ----------------------------------------------------------------------------------
 
@@ -630,6 +633,9 @@ ORDER_WORDS = """add address always answer apply ask avoid be branch build bump 
 CONDITION_WORDS = "after before for from if in on unless when whenever while"
 
 # == Language ======================================================================================
+
+# This part turns what people type into forms that can be stored and compared: clean text, times,
+# search terms, and the reasons for which a text is sensitive. It knows nothing of the store.
 
 # -- Text ------------------------------------------------------------------------------------------
 
@@ -1359,6 +1365,10 @@ class Screen:
 
 # == Entries =======================================================================================
 
+# An entry is a statement with its evidence, and a row is one version of it. This part says which
+# fields a row has, how values from outside are checked, how versions are merged, and which terms a
+# row is found by. It has no SQL.
+
 # -- Fields ----------------------------------------------------------------------------------------
 
 ORIGINS = ("stated", "inferred")
@@ -1396,7 +1406,7 @@ def field(default: Value, **declaration: Any) -> Value:
 
 
 def read_flag(value: object) -> int:
-    """Whatever is not a clear no raises it."""
+    """The flag is raised by any value that is not a clear no."""
     return int(str(value).strip().lower() not in ("0", "0.0", "false", "no", "[]"))
 
 
@@ -1474,7 +1484,7 @@ class Entry(NamedTuple):
     follows: int = field(0, internal=True)
     # The tick of each field's last change, as in "kind:1772393400000000 status:1772393500000000".
     change_times: str = field("", internal=True)
-    # The tick at which its words entered a store. Blocks on a whole source go by it.
+    # As `version`, but format 2 let an edit inherit it. Blocks without a uid go by it.
     born: int = field(0, internal=True)
     # fmt: on
 
@@ -1803,11 +1813,6 @@ def topic_terms(terms: Iterable[str]) -> list[str]:
     return [TOPIC_MARK + name for name in dict.fromkeys(topics)]
 
 
-def date_terms(day: str) -> list[str]:
-    """The year, the month, the day, and the month of any year."""
-    return [DATE_MARK + part for part in (day[:4], day[:7], day[:10], day[4:7])]
-
-
 def cue_terms(entry: Entry) -> list[str]:
     """Marked, so that only the searches that ask for cues find them."""
     words = [word for word in split_words(entry.cues or "") if not is_filler(word)]
@@ -1836,7 +1841,9 @@ def index_terms(entry: Entry) -> str:
     """An entry's row in the index: terms of the statement, those only its quote has, and cues."""
     own = text_terms(entry.text)
     quoted = [term for term in text_terms(entry.quote) if term not in own]
-    marked = [*topic_terms(own), *date_terms(entry.dated)]
+    day = entry.dated
+    periods = (day[:4], day[:7], day[:10], day[4:7])  # The last is the month of any year.
+    marked = [*topic_terms(own), *(DATE_MARK + period for period in periods)]
     quoted += [topic for topic in topic_terms(quoted) if topic not in marked]
     cues = cue_terms(entry) if entry.cues else []
     if entry.kind == "fact" and is_about_work(entry, own, cues):
@@ -1942,6 +1949,10 @@ class Batch:
 
 
 # == Store =========================================================================================
+
+# The store is one SQLite file. `Store` reads and writes its rows, `View` shows only those that a
+# model may see, and `Editor` carries out the operator's decisions. Each write takes the lock first
+# and is one transaction, so a killed run leaves the store whole.
 
 # -- Schema ----------------------------------------------------------------------------------------
 
@@ -2164,7 +2175,7 @@ class Index:
         return int(self.db.value("SELECT count(*) FROM search_docsize"))
 
     def terms(self, key: int) -> tuple[list[str], list[str], list[str]]:
-        """Those of an entry's statement, of its quote alone, and of its cues."""
+        """The terms of an entry's statement, those that only its quote has, and its cues'."""
         row = self.db.value("SELECT c0 FROM search_content WHERE id = ?", key) or ""
         own, _, rest = row.partition(DIVIDER)
         quoted, _, cues = rest.partition(DIVIDER)
@@ -2476,6 +2487,9 @@ class View:
 
 
 # -- Legacy stores ---------------------------------------------------------------------------------
+
+# Versions 1.0 and 1.1 had one table, and no record of its name or format. It is found by its
+# columns, and its rows are stored anew.
 
 LEGACY_COLUMNS = set("id text quote source_id origin status sensitive created decided".split())
 LATER_LEGACY_COLUMNS = set(
@@ -3084,7 +3098,7 @@ def open_store(path: str, *, patience: float = PATIENCE_SECONDS) -> Store:
         with suppress(FileExistsError):
             create_private_file(os.path.realpath(path))
     try:
-        return made_current(connect(path, patience), path)
+        return migrated_store(connect(path, patience), path)
     except sqlite3.OperationalError as error:
         if not (holds_data(path) and re.search("readonly|unable to open", str(error))):
             raise
@@ -3097,7 +3111,7 @@ def open_store(path: str, *, patience: float = PATIENCE_SECONDS) -> Store:
 def peek(path: str) -> Store:
     """Open a store to read, and write nothing: neither a new file nor a migration."""
     if not holds_data(path):
-        return made_current(connect(":memory:"), path)
+        return migrated_store(connect(":memory:"), path)
     return copy_to_memory(path) if needs_migration(path) else open_store(path)
 
 
@@ -3108,7 +3122,7 @@ def needs_migration(path: str) -> bool:
 
 
 def highest_id_in(path: str) -> int:
-    """Of a file in any format, which stays as it is."""
+    """Works on a file of any format, without migrating it."""
     with closing(connect(path)) as db:
         return Store(db, path).highest_id()
 
@@ -3122,7 +3136,7 @@ def copy_to_memory(path: str) -> Store:
         with closed_on_failure(copy):
             copy.execute(f"PRAGMA page_size = {original.value('PRAGMA page_size')}")
             original.backup(copy)
-    return made_current(copy, path)
+    return migrated_store(copy, path)
 
 
 @contextmanager
@@ -3151,7 +3165,7 @@ def create_private_file(path: str) -> None:
     os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
 
 
-def made_current(db: Connection, path: str) -> Store:
+def migrated_store(db: Connection, path: str) -> Store:
     """Bring a store to the current format in one transaction, or close it untouched."""
     store = Store(db, path)
     try:
@@ -3743,6 +3757,11 @@ class Meaning(NamedTuple):
 
 # == Safekeeping ===================================================================================
 
+# This part looks after the other copies of the store: snapshots, backups and sync files. A forget
+# must reach them all, and can be killed midway. So it works in two halves. One transaction deletes
+# the rows, leaves blocks, and notes which files are owed a scrub. `finish_erasure` then scrubs
+# those files, and every later write calls it in case something is still owed.
+
 # -- Verification ----------------------------------------------------------------------------------
 
 
@@ -3860,6 +3879,11 @@ def replace_file(path: str, data: bytes) -> None:
 
 # -- Snapshot folders ------------------------------------------------------------------------------
 
+# Snapshots lie in a folder beside the store, which may be a link to another disk. The store notes
+# each folder that it has used, so that a forget still finds them after the store or the link has
+# moved. A copy of the store has those notes too. It must not scrub the original's snapshots, so a
+# folder counts as foreign while the store that used it still exists.
+
 
 def snapshot_folder(path: str) -> str:
     return os.path.realpath(path) + ".snapshots"
@@ -3915,12 +3939,12 @@ def note_folder(store: Store, folder: str, **fields: Any) -> None:
 
 
 def drop_stale_folders(store: Store) -> None:
-    """Those that were moved along with the store, or deleted from beside it."""
+    """Drop the notes of folders that were moved along with the store, or deleted."""
     known = list(chain(*snapshot_folders(store)))
     store.db.execute(f"DELETE FROM folders WHERE path NOT IN ({placeholders(len(known))})", known)
 
 
-def giving_up(folder: str) -> str:
+def give_up_command(folder: str) -> str:
     return f"`memstore backup --give-up {shell_word(folder)}`"
 
 
@@ -4001,7 +4025,7 @@ def take_snapshot(store: Store, suffix: str = "") -> str:
     require_recent_sqlite()
     folder, moment = snapshot_folder(store.path), clock()
     if os.path.islink(folder) and is_out_of_reach(store, os.path.realpath(folder)):
-        way_out = giving_up(folder)
+        way_out = give_up_command(folder)
         raise MemstoreError(f"{folder} is out of reach; is the disk mounted? Else {way_out}")
     drop_stale_folders(store)
     while files_in(folder, re.escape(f"{moment:{SNAPSHOT_TIME}}") + ".*"):
@@ -4272,7 +4296,7 @@ def visit_snapshots(
 ) -> list[str]:
     """Returns a line for each snapshot that failed, so that one bad file spares no other."""
     if is_out_of_reach(store, folder):
-        return [f"{folder} (out of reach; if it is gone for good, {giving_up(folder)})"]
+        return [f"{folder} (out of reach; if it is gone for good, {give_up_command(folder)})"]
     failures = []
     for file in snapshots(folder):
         try:
@@ -4286,7 +4310,7 @@ def visit_snapshots(
 def rows_to_erase(
     store: Store, selection: Selection, opener: Opener
 ) -> tuple[list[Entry], list[str]]:
-    """With those that a restore has left only in snapshots; then the snapshots that failed."""
+    """The rows, with those that only snapshots have, and the snapshots that can't be read."""
     stored = selection.rows(store)
     absent_ids = [number for number in selection.ids if not store.find(number)]
     snapshot_only: dict[str, Entry] = {}
@@ -4485,6 +4509,10 @@ def relatives(store: Store, forgotten: Sequence[Entry]) -> dict[Entry, str]:
 
 # -- Restoring -------------------------------------------------------------------------------------
 
+# A backup is first copied into memory, where it is migrated and checked. It is then given every
+# block that can still be found, from the store, its snapshots or its damaged remains, and loses
+# what those erase. Only then does it replace the store's rows.
+
 DAMAGED_SUFFIX = ".damaged-"
 
 
@@ -4511,11 +4539,6 @@ def set_aside(path: str) -> str:
         with suppress(FileNotFoundError):
             patiently(os.rename, original + companion, target + companion)
     return target
-
-
-def files_set_aside(path: str) -> list[str]:
-    folder, name = os.path.split(os.path.realpath(path))
-    return files_in(folder, re.escape(name + DAMAGED_SUFFIX) + ".*Z")
 
 
 def salvaged_blocks(file: str) -> list[Block]:
@@ -4546,7 +4569,7 @@ def keep_old_versions_old(store: Store, staged: Store) -> None:
 
 
 def overwrite(store: Store, staged: Store) -> None:
-    """Row by row in the caller's transaction: a swapped file would strand other processes."""
+    """Copy row by row. If the file were swapped, other processes would keep the old one open."""
     for table in ("entries", "log", "blocks", "vectors"):
         store.db.execute(f"DELETE FROM {table}")
         rows = staged.db.execute(f"SELECT * FROM {table}")
@@ -4919,6 +4942,10 @@ class Sync:
 
 
 # == Recall ========================================================================================
+
+# This part chooses what a model is given. It ranks entries by their words, with no model of its
+# own, and keeps a record of what was sent. It also holds the questions that `annotate` and `tidy`
+# put to the operator's model, whose answers can only add cues, raise flags or give advice.
 
 # -- Clues -----------------------------------------------------------------------------------------
 
@@ -5705,8 +5732,8 @@ SHELL_PIECE = r"""(?sx)
   | (?P<end> [\n;&|()`] )
   | (?P<space> [ \t\r]+ | <<< | [<>] )
   | (?P<plain> [^ \t\r\n'"\\;&|()`<>]+ )"""
-# What may stand before a command, besides NAME=value.
-SHELL_KEYWORDS = ("!", "{", "do", "elif", "else", "if", "then", "time", "until", "while")
+# What may stand before a command: NAME=value, or a keyword.
+BEFORE_COMMAND = r"[A-Za-z_]\w*=|(?:[!{]|do|elif|else|if|then|time|until|while)\Z"
 MOST_GLOB_CHOICES = 64
 
 
@@ -5734,7 +5761,7 @@ def shell_commands(line: str) -> list[list[str]]:
             delimiters.append(piece["delimiter"])
         if text == "\n" and delimiters:
             position, delimiters = skip_heredocs(line, position, delimiters), []
-    return [list(dropwhile(is_before_command, words)) for words in commands if words]
+    return [list(dropwhile(re.compile(BEFORE_COMMAND).match, words)) for words in commands if words]
 
 
 def skip_heredocs(line: str, position: int, delimiters: list[str]) -> int:
@@ -5743,11 +5770,6 @@ def skip_heredocs(line: str, position: int, delimiters: list[str]) -> int:
         while text != delimiter and (end := line.find("\n", position)) >= 0:
             text, position = line[position:end].strip(), end + 1
     return position
-
-
-def is_before_command(word: str) -> bool:
-    name, equals, _ = word.partition("=")
-    return word in SHELL_KEYWORDS or bool(equals and name.isidentifier())
 
 
 def glob_choices(globs: str) -> list[str]:
@@ -6308,7 +6330,8 @@ def answer_in(reply: str) -> str:
     kept, *tasks = answer.split(f"<{TASK_TAG}>")
     for task in tasks:
         # A small model may also put the tag around its own answer.
-        kept += task.partition(f"</{TASK_TAG}>")[2] if "are data" in task else task
+        is_echo = task.split()[:4] in (CUES_TASK.split()[:4], PAIRS_TASK.split()[:4])
+        kept += task.partition(f"</{TASK_TAG}>")[2] if is_echo else task
     return kept
 
 
@@ -6364,6 +6387,10 @@ def read_verdicts(reply: str) -> dict[int, str]:
 
 
 # == Terminal ======================================================================================
+
+# Each command is a function with a `@command` line, which names its operands and options. It gets a
+# `Call`, which holds the arguments and opens the store, and it prints through a `Console`. The
+# docstring of a command is its help.
 
 # -- Console ---------------------------------------------------------------------------------------
 
@@ -6985,8 +7012,8 @@ AFTER_WRITE_SECONDS = 5.0
 CATCH_UP_SECONDS = 120.0
 
 
-def follow_up(call: Call, entries: Sequence[Entry]) -> None:
-    """On entries that the operator has just made live."""
+def after_approval(call: Call, entries: Sequence[Entry]) -> None:
+    """Warn of flags and mistyped scopes in entries that have just gone live, and embed them."""
     for entry in entries:
         if entry.sensitive:
             why = call.store.sensitivity(entry)
@@ -7074,7 +7101,7 @@ def run_add(call: Call) -> None:
         if call["share"]:
             entry = editor.share(entry, True)
     call.console.confirm(as_object(entry), map(entry_line, [*replaced_entries(editor), entry]))
-    follow_up(call, [entry])
+    after_approval(call, [entry])
     if call.console.quiet:
         return
     for other in Lookalikes(call.store).closest(entry):
@@ -7086,7 +7113,7 @@ def run_add(call: Call) -> None:
 
 @command("supersede OLD_ID TEXT...", *ENTRY_OPTIONS, SHARE)
 def run_supersede(call: Call) -> None:
-    """Replace an entry that is no longer true. The old one stays in the list.
+    """Replace an entry that is no longer true. The old one is kept as history.
 
     memstore supersede 3 "Operator runs Debian 13"
     """
@@ -7097,7 +7124,7 @@ def run_supersede(call: Call) -> None:
         if call["share"]:
             new = editor.share(new, True)
     call.console.confirm(as_object(new), map(entry_line, [*replaced_entries(editor), new]))
-    follow_up(call, [new])
+    after_approval(call, [new])
 
 
 def edited_at_terminal(call: Call, is_one_id: bool) -> Any:
@@ -7150,7 +7177,9 @@ def run_edit(call: Call) -> None:
     embed_new(call, edited)
 
 
-def holding(entries: Iterable[Entry], words: str, *, in_quotes: bool = False) -> Iterator[Entry]:
+def with_all_words(
+    entries: Iterable[Entry], words: str, *, in_quotes: bool = False
+) -> Iterator[Entry]:
     wanted = keywords(clean(words))
     for entry in entries:
         terms = text_terms(f"{entry.text}\n{entry.quote}" if in_quotes else entry.text)
@@ -7158,8 +7187,8 @@ def holding(entries: Iterable[Entry], words: str, *, in_quotes: bool = False) ->
             yield entry
 
 
-def the_one_holding(call: Call, words: str) -> Entry:
-    found = list(holding(call.store.select(live_at=now()), words))
+def the_one_live_entry(call: Call, words: str) -> Entry:
+    found = list(with_all_words(call.store.select(live_at=now()), words))
     if len(found) == 1:
         return found[0]
     if not found:
@@ -7180,7 +7209,7 @@ def run_expire(call: Call) -> None:
         if all(re.fullmatch(r"[\d-]+", operand) for operand in call.operands):
             entries = list(chain(*entries_named(call, "approved")))
         else:
-            entries = [the_one_holding(call, " ".join(call.operands))]
+            entries = [the_one_live_entry(call, " ".join(call.operands))]
         ended = [editor.expire(entry) for entry in entries]
     call.confirm_entries(ended)
 
@@ -7265,7 +7294,7 @@ def run_approve(call: Call) -> None:
         call.console.note(f"held back, {reason}: {entry.id}", entry.text)
     if not (approved or held_back):
         call.console.note("No proposals there.")
-    follow_up(call, approved)
+    after_approval(call, approved)
 
 
 @command("reject [ID...]", Option("--all", "every proposal"), BY_SOURCE)
@@ -7310,7 +7339,7 @@ def run_list(call: Call) -> None:
     if call["sensitive"]:
         entries = list(filter(call.store.flags, entries))
     if call.operands:
-        entries = list(holding(entries, " ".join(call.operands), in_quotes=True))
+        entries = list(with_all_words(entries, " ".join(call.operands), in_quotes=True))
     moment = call["true_on"] or call["as_of"]
     call.console.show(as_objects(entries), (entry_line(entry, moment) for entry in entries))
     if not entries:
@@ -7499,26 +7528,27 @@ def selection_from(call: Call) -> Selection:
 
 
 def warn_if_never_used(call: Call) -> None:
-    """From cron, a wrong path must not look like success."""
+    """Otherwise a scheduled run with a wrong path would look like a success."""
     if not call.store.highest_id():
         call.console.warn(f"{call.path} has never held an entry; is it the right store?")
 
 
-def name_relatives(call: Call, forgotten: list[Entry]) -> None:
+def report_relatives(call: Call, forgotten: list[Entry]) -> None:
     for entry, reason in relatives(call.store, forgotten).items():
         call.console.note(f"Entry {entry.id} remains and {reason}:", entry.text)
 
 
-def name_what_remains(call: Call, forgotten: list[Entry]) -> None:
+def report_what_remains(call: Call, forgotten: list[Entry]) -> None:
     console = call.console
-    name_relatives(call, forgotten)
-    for file in files_set_aside(call.path):
+    report_relatives(call, forgotten)
+    home, name = os.path.split(os.path.realpath(call.path))
+    for file in files_in(home, re.escape(name + DAMAGED_SUFFIX) + ".*Z"):
         console.warn(f"the damaged store {file} can't be scrubbed; delete it when you can")
     for folder in snapshot_folders(call.store)[1]:
-        way_out = f"{giving_up(folder)} ends this warning"
+        way_out = f"{give_up_command(folder)} ends this warning"
         console.warn(f"{folder} now belongs to another store, and was not scrubbed; {way_out}")
     for file in written_sync_files(call.store, owed=True):
-        way_out = f"sync there, or if it is gone for good, {giving_up(os.path.dirname(file))}"
+        way_out = f"sync there, or if it is gone for good, {give_up_command(os.path.dirname(file))}"
         console.warn(
             f"{file} is out of reach or can't be written, and may still hold the text; {way_out}"
         )
@@ -7546,7 +7576,7 @@ def complete_forget(call: Call, entries: list[Entry], unreadable: list[str]) -> 
         )
     call.console.confirm({"forgotten": len(entries)}, [f"Forgot {summary}."])
     if entries:
-        name_what_remains(call, entries)
+        report_what_remains(call, entries)
 
 
 @command(
@@ -7813,7 +7843,7 @@ def run_sync(call: Call) -> int:
     call.saved = for_real
     failures = call.finish_forgetting() if for_real else []
     report_sync(call, sync)
-    name_relatives(call, sync.forgotten)
+    report_relatives(call, sync.forgotten)
     if for_real:
         embed_new(call, [after for _, after in sync.changes])
     return 1 if sync.skipped or failures else 0
@@ -7835,7 +7865,7 @@ def unusable(reply: str, advice: str = "") -> MemstoreError:
 
 
 def next_batch(call: Call, waiting: list[Entry]) -> list[Entry]:
-    """Takes them off the list."""
+    """The next entries that a model may be asked about, which are taken off the list."""
     batch: list[Entry] = []
     while waiting and len(batch) < (call["limit"] or BATCH_OF_STATEMENTS):
         entry = waiting.pop(0)
@@ -8000,7 +8030,7 @@ MORE_REVIEW_KEYS = """  1-3 approve at that importance   x replace a close entry
   h   share a flagged entry        u undo the last decision"""
 
 
-class Walk:
+class InteractiveReview:
     """`review -i`. Each decision is its own transaction, and nothing is locked in between."""
 
     def __init__(self, call: Call, ids: list[int]) -> None:
@@ -8189,7 +8219,7 @@ def run_review(call: Call) -> None:
         call.console.note("Nothing awaits review.")
     if entries and call["interactive"]:
         call.finish_forgetting()
-        Walk(call, [entry.id for entry in entries]).run()
+        InteractiveReview(call, [entry.id for entry in entries]).run()
         return
     lookalikes = Lookalikes(call.store, statements=len(entries))
     close = {entry: lookalikes.closest(entry) for entry in entries}
@@ -8198,6 +8228,10 @@ def run_review(call: Call) -> None:
 
 
 # == Assistants ====================================================================================
+
+# An assistant reaches the store in two ways. Its host runs our hook at certain events, which adds
+# entries unasked and takes the operator's decisions. The model itself can call our MCP server, to
+# recall and to propose. `setup` writes both into the host's settings.
 
 # -- Events ----------------------------------------------------------------------------------------
 
@@ -9049,7 +9083,7 @@ class McpServer:
                 exact.append(entry)
         # The same text may stand here and in every project, and then this project's is meant.
         candidates = (
-            [entry for entry in exact if entry.scope] or exact or list(holding(found, words))
+            [entry for entry in exact if entry.scope] or exact or list(with_all_words(found, words))
         )
         return candidates[0] if len(candidates) == 1 else None
 
@@ -9758,6 +9792,8 @@ def run_check(call: Call) -> int:
 
 # == Main ==========================================================================================
 
+# This part reads the arguments, runs one command, and turns any error into one message and an exit
+# status.
 
 # -- Help ------------------------------------------------------------------------------------------
 
