@@ -3553,7 +3553,7 @@ REMEMBER = pattern(
 EXPLICIT = frozenset(
     """remember forget mind always never ever stop quit no+more enough dont do+not not+to call now
     address keep here+on forward future default your whenever every henceforth prefer
-    when+you ask this+TEAM note save store remind want+to plan hope aim intend goal""".split()
+    when+you ask this+TEAM note save store remind want+to ^+i+X+to goal""".split()
 )
 PLAIN_VERB = one_of(f"{KINDS['HABIT']} {KINDS['LIKE']} use like go grew moved_to joined adopted")
 PLAIN_NOUN = one_of(f"{KINDS['TRAIT']} {KINDS['KIN']} fear distaste")

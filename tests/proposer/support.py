@@ -14,8 +14,9 @@ from unittest import mock
 
 import qwen_propose
 from tests import home_variables
+from tests.support.store import ROOT
 
-PROGRAM = Path(qwen_propose.__file__)
+PROGRAM = ROOT / "qwen_propose.py"
 # An address that the proposer refuses, so that a test which forgets --url reaches no server.
 ENVIRONMENT = {"OLLAMA_HOST": "unset://", "QWEN_PROPOSE_API_KEY": ""}
 
@@ -55,11 +56,11 @@ def run(*arguments, stdin=b"", **environment):
 def start(*arguments, program=None, env=(), **options):
     """The program as a process of its own. As a module it starts sooner, being compiled already."""
     launch = [program] if program else ["-m", "qwen_propose"]
-    env = env if program else {"PYTHONPATH": str(PROGRAM.parent), **dict(env)}
+    as_module = {} if program else {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(
         [sys.executable, "-S", *launch, *map(str, arguments)],
-        env={**os.environ, **ENVIRONMENT, **dict(env)},
+        env={**os.environ, **ENVIRONMENT, **as_module, **dict(env)},
         **{**pipes, **options},
     )
 
