@@ -3480,6 +3480,7 @@ WEIGHTS = {
 SURELY_PASSING, LASTING, SURELY_LASTING = -5, 4, 12
 
 TOKEN = re.compile(r"[^\W_]+|[?,]")
+LENGTH_FEATURES = [[f"OVER{n}" for n in (12, 16, 20, 25) if size > n] for size in range(27)]
 SPEAKER = frozenset("i im ive id my mine we weve were our ours".split())
 # These count as themselves in a pair, and any other word only as its kind.
 PAIRED = GRAMMAR | frozenset("im ive id dont cant use like want need ? ,".split())
@@ -3507,8 +3508,10 @@ def features(sentence: str) -> set[str]:
     openings = "+".join(shapes[:3]), "+".join(shapes[:4])
     found = {*words, *shapes, *openings, *map("+".join, zip(shapes, shapes[1:]))}
     # Weights add up, so that without these any long sentence would pass.
-    found.update(f"OVER{length}" for length in (12, 16, 20, 25) if len(words) > length)
-    return found if SPEAKER.intersection(words) else found | {"IMPERSONAL"}
+    found.update(LENGTH_FEATURES[min(len(words), 26)])
+    if SPEAKER.isdisjoint(words):
+        found.add("IMPERSONAL")
+    return found
 
 
 def weight_of(found: Iterable[str]) -> int:
@@ -3552,8 +3555,8 @@ REMEMBER = pattern(
 # Every explicit statement has one of these features. Most sentences have none, which saves time.
 EXPLICIT = frozenset(
     """remember forget mind always never ever stop quit no+more enough dont do+not not+to call now
-    address keep here+on forward future default your whenever every henceforth prefer
-    when+you ask this+TEAM note save store remind want+to ^+i+X+to goal""".split()
+    address here+on forward future default whenever every henceforth prefer answers replies
+    responses when+you ask this+TEAM note save store remind want+to ^+i+X+to goal""".split()
 )
 PLAIN_VERB = one_of(f"{KINDS['HABIT']} {KINDS['LIKE']} use like go grew moved_to joined adopted")
 PLAIN_NOUN = one_of(f"{KINDS['TRAIT']} {KINDS['KIN']} fear distaste")
@@ -3590,6 +3593,11 @@ NOT_WEIGHED = pattern(
 # A chat that opens with a piece of writing to do, or a part to play, goes on with that.
 SETS_A_TASK = pattern(
     rf"(?:hi\W+|please |can you |help me )*{one_of(KINDS['MAKE'])}\b|.*\b(?:act as|you are an?)\b"
+)
+# A plain question, a request to be given something, or a lead-in. These need no weighing.
+SAYS_NOTHING = pattern(
+    r"(?:what|how|why|give me|(?:can|could) you (?:tell|give|explain|compare|write|help))\b"
+    r"(?!.*(?:,|\b(?:my|our|i am|i['’]?m)\b))|(?s:.*):$"
 )
 ASKS_POLITELY = pattern(r"\b(?:can|could|would|will) you(?!.*\b(?:what|which|why|how)\b)")
 POINTS_TO_THE_LAST = pattern(
@@ -3669,7 +3677,7 @@ def candidates_in(paragraph: str, place: Place, may_weigh: bool) -> Iterator[Can
         sentence = paragraph[start:end].strip()
         if MAKE_BELIEVE.match(sentence):
             return
-        if not 0 < len(sentence) <= MAX_SENTENCE_CHARS or sentence.endswith(":"):
+        if not 0 < len(sentence) <= MAX_SENTENCE_CHARS or SAYS_NOTHING.match(sentence):
             continue
         found = features(sentence)
         explicit = "" if EXPLICIT.isdisjoint(found) else explicit_statement(sentence)
