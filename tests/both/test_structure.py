@@ -6,6 +6,7 @@ import symtable
 import sys
 import unittest
 
+from tests.support.source import imported_packages
 from tests.support.store import ROOT
 
 SOURCES = {
@@ -42,14 +43,6 @@ def uses_of_later_sections(source):
             faults[title] = names
         defined_later |= names_defined(code, table)
     return faults
-
-
-def imported_packages(source):
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield node.module.partition(".")[0]
 
 
 class FloorPlan(unittest.TestCase):

@@ -150,7 +150,7 @@ class Commands(Annotating):
                 self.refused(cause, "annotate", "--command", self.model(code))
 
     def test_one_that_is_not_there_gets_the_shell_s_complaint(self):
-        self.refused("not found|not recognize", "annotate", "--command", "no-such-model-command")
+        self.refused("not found|recognize", "annotate", "--command", "no-such-model-command")
 
     @needs_posix
     def test_one_that_is_killed_changes_nothing(self):

@@ -8,6 +8,8 @@ from unittest import mock
 from tests.support.assistants import AssistantTest, prompt_event
 from tests.support.store import on_windows
 
+needs_flock = unittest.skipIf(on_windows, "Windows has no flock")
+
 
 class Record(AssistantTest):
     def setUp(self):
@@ -72,7 +74,7 @@ class Record(AssistantTest):
         self.assertLessEqual(self.record.stat().st_size, 2 * 2**20)
         self.assertEqual(self.hook(prompt_event("tea"), "--once"), [])
 
-    @unittest.skipIf(on_windows, "Windows has no flock")
+    @needs_flock
     def test_a_hook_waits_for_the_run_that_holds_the_record(self):
         import fcntl
 
@@ -87,6 +89,7 @@ class Record(AssistantTest):
             self.hook(prompt_event("bees"))
         self.assertEqual((sizes_while_held, self.sent()), ([0], [("hook", [1])]))
 
+    @needs_flock
     def test_twenty_hooks_at_once_lose_nothing_even_as_it_is_cut_back(self):
         self.load(*(f"Owns hive{n:02}x" for n in range(20)))
         self.record.write_bytes((b"-" * 63 + b"\n") * (2**15 - 4))

@@ -89,8 +89,9 @@ class Machine:
         """Its entries without their local ids, so that two stores can be compared."""
         entries = self.json("list")
         texts = {entry["id"]: entry["text"] for entry in entries}
+        links = ("superseded_by", "replaces")
         unnumbered = (
-            {**entry, "id": None, "superseded_by": texts.get(entry["superseded_by"])}
+            {**entry, "id": None, **{link: texts.get(entry[link]) for link in links}}
             for entry in entries
         )
         return sorted(map(json.dumps, unnumbered))

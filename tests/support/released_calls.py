@@ -202,7 +202,7 @@ def answer(program, call, hour, places):
         # As JSON and the shells of Windows write it, too.
         for form in (json.dumps(place)[1:-1], place):
             out = out.replace(form, name)
-    out = re.sub(r"FOLDER[\w.\\-]+", lambda path: re.sub(r"\\+", "/", path[0]), out)
+    out = re.sub(r"FOLDER(?:\\+[\w.-]+)+", lambda path: re.sub(r"\\+", "/", path[0]), out)
     out = re.sub(r'(?<=--db )\\?"(FOLDER[^"\\]*)\\?"', r"\1", out)
     out = re.sub(r"memstore-\w+\.jsonl", "memstore-MACHINE.jsonl", out)
     if out.startswith(("[", "{")):
