@@ -1,11 +1,9 @@
 """One set of secrets, and one of look-alikes, on which both programs must agree."""
 
 import json
-import shlex
-import sys
 
 from tests.proposer import support as proposer
-from tests.support.store import ROOT, StoreTest
+from tests.support.store import ROOT, StoreTest, python_command
 
 # Keys are put together here, so that no scanner takes this file for a leak.
 SECRETS = (
@@ -74,7 +72,8 @@ class Secrets(StoreTest):
         """What the proposer sends to --command, from a chat with a turn for each text."""
         record = self.folder / "shown"
         chat = "".join(f"User: {text}.\nAssistant: Noted.\n" for text in ("I like tea", *texts))
-        command = shlex.join([sys.executable, "-c", RECORDER, str(record)])
+        (self.folder / "recorder.py").write_text(RECORDER, encoding="utf-8")
+        command = python_command(self.folder / "recorder.py", record)
         result = proposer.run("-", "--command", command, stdin=chat)
         self.assertEqual(result.status, 0, result)
         return record.read_text(encoding="utf-8")
