@@ -7,6 +7,7 @@ or a program that it starts, to the real store or to an assistant's real setting
 import atexit
 import os
 import shutil
+import signal
 import tempfile
 
 REAL_ENVIRONMENT = dict(os.environ)
@@ -34,3 +35,5 @@ def leave_the_real_home():
 
 
 leave_the_real_home()
+# A job in the background ignores Ctrl-C, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -9,9 +9,9 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from tests import home_variables
-from tests.support.assistants import IMPORTED_PROGRAM, SETUP_FLAGS, stop_event
+from tests.support.assistants import SETUP_FLAGS, stop_event
 from tests.support.machines import contents
-from tests.support.store import Result, run
+from tests.support.store import IMPORTED_PROGRAM, Result, run
 
 CANARY = "zqx"
 HOOK = ("hook", *SETUP_FLAGS, "--backup")

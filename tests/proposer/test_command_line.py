@@ -9,9 +9,9 @@ import unittest
 from unittest import mock
 
 import qwen_propose
-from tests.both.test_structure import imported_packages
 from tests.proposer.exports import chatgpt, labelled
 from tests.proposer.support import PROGRAM, FolderTestCase, finish, run, start
+from tests.support.source import imported_packages
 from tests.support.store import needs_windows, on_windows
 
 BAKER, TEA = "I work as a baker.", "I prefer tea."

@@ -168,9 +168,6 @@ class StateTests(ServerTestCase):
             return parrot(request)
 
         self.server.answer = answer
-        # A job in the background starts with SIGINT ignored, and its children would inherit that.
-        self.addCleanup(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         process = start(self.write("export.json", chats), *self.options)
         self.assertTrue(is_waiting.wait(60))
         process.send_signal(signal.SIGINT)

@@ -5,14 +5,14 @@ import random
 import re
 from datetime import timedelta
 
-from tests.support.machines import MachinesTest, QuickStoreTest, contents
-from tests.support.store import proposal
+from tests.support.machines import MachinesTest, contents
+from tests.support.store import StoreTest, proposal
 
 SEEDS = range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "2")))
 SOURCE_OF = {f"Owns zqx{letter}thing": f"chat-{n % 3}" for n, letter in enumerate("abcde")}
 
 
-class RandomForgets(QuickStoreTest):
+class RandomForgets(StoreTest):
     """In a store large enough to split pages and merge index segments."""
 
     def word(self):

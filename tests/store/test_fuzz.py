@@ -5,10 +5,6 @@ import os
 import random
 import re
 
-from tests.store.test_annotate import LISTS, REPLIES
-from tests.store.test_proposals import FORMS
-from tests.store.test_search import SEARCHES
-from tests.store.test_time import SPELLINGS
 from tests.support.assistants import (
     SETUP_FLAGS,
     AssistantTest,
@@ -18,7 +14,7 @@ from tests.support.assistants import (
     stop_event,
     tool_event,
 )
-from tests.support.machines import QuickStoreTest
+from tests.support.samples import FORMS, LISTS, REPLIES, SEARCHES, SPELLINGS
 from tests.support.store import proposal, tool_call
 
 SEEDS = int(os.environ.get("MEMSTORE_TEST_SEEDS", "2"))
@@ -54,7 +50,7 @@ def beyond_a_reply(entry):
     return {name: value for name, value in entry.items() if name not in ("cues", "sensitive")}
 
 
-class Fuzz(AssistantTest, QuickStoreTest):
+class Fuzz(AssistantTest):
     def variations(self, samples, count=300):
         generator = random.Random(8)
         for _ in range(count * SEEDS // 2):

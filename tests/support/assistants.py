@@ -4,7 +4,7 @@ import json
 import os
 import zlib
 
-from tests.support.store import IMPORTED_PROGRAM, StoreTest, python_command, tool_call  # noqa: F401
+from tests.support.store import StoreTest, python_command, tool_call
 
 SETUP_FLAGS = "--no-sensitive --here --once --brief --focus --decide --hold".split()
 MODEL_PREAMBLE = """import os, re, sys, time

@@ -97,9 +97,6 @@ class Machine:
         return sorted(map(json.dumps, unnumbered))
 
 
-QuickStoreTest = StoreTest
-
-
 class MachinesTest(StoreTest):
     """Three machines and a folder that they share. Each command takes `pace`."""
 
