@@ -5051,7 +5051,10 @@ class Clues(list[Clue]):
         request = re.sub(r"\bmay (?!\d)", "", request.lower())
         days = re.findall(r"\b(\d{4})-(\d\d)-(\d\d)", request)[:5]
         periods = sorted(set(re.findall(r"\b(?:19|20)\d\d\b", request)))[:5]
-        for named in islice(re.finditer(NAMED_DAY.format(months="|".join(MONTHS)), request), 5):
+        # Most requests name no month, and are spared the compiling of the pattern.
+        months = "|".join(month for month in MONTHS if month in request)
+        named_days = re.finditer(NAMED_DAY.format(months=months), request) if months else ()
+        for named in islice(named_days, 5):
             year, month = named["year"] or "", f"{month_number(named['month']):02}"
             periods.append(f"{year}-{month}")
             days.append((year, month, named["day"] or named["late_day"] or ""))
@@ -5094,7 +5097,7 @@ class Clues(list[Clue]):
 # Time stays flat as a store grows: only this many postings are read, the rarest first, and only
 # the most promising entries are then scored in full.
 POSTINGS_READ = 6_000
-POOL_SIZE = 150
+POOL_SIZE = 100
 MOST_SCORED = 2_000
 PAGE_SIZE = 50
 
@@ -5162,7 +5165,7 @@ class Ranker:
             for term in clue.points:
                 self.numbers_by_term[term].append(number)
 
-    def candidates(self, depth: int) -> tuple[list[tuple[int, float]], bool]:
+    def candidates(self, depth: int) -> tuple[dict[int, float], bool]:
         """Index keys with the most that each could score, highest first, and whether that's all."""
         holders: dict[int, set[int]] = {}
         budget, cut_short = depth * POSTINGS_READ, set()
@@ -5187,7 +5190,9 @@ class Ranker:
             worth = max(self.clues[number].points.values())
             for key in keys:
                 most[key] += worth
-        return sorted(most.items(), key=itemgetter(1, 0), reverse=True), not cut_short
+        # Two plain sorts are twice as fast as one by both values.
+        ordered = sorted(sorted(most, reverse=True), key=most.__getitem__, reverse=True)
+        return {key: most[key] for key in ordered}, not cut_short
 
     def pool(self, size: int, *, exact: bool = False) -> list[Match]:
         """The `size` most promising matches or, if `exact`, enough to hold the `size` best."""
@@ -5196,8 +5201,8 @@ class Ranker:
         while True:
             candidates, complete = self.candidates(depth)
             matches: list[Match] = []
-            for start in range(0, len(candidates), PAGE_SIZE):
-                page = dict(candidates[start : start + PAGE_SIZE])
+            unread = iter(candidates.items())
+            while page := dict(islice(unread, PAGE_SIZE)):
                 best_unread = max(page.values()) - 1e-9
                 if len(matches) >= most_scored:
                     break
