@@ -648,7 +648,9 @@ TO_THE_END = r"[\s\S]*"
 
 
 def element(names: str) -> Exclusion:
-    return exclusion("<", rf"<({names})(?:\s[^<>]{{0,500}})?>[\s\S]*?(?:</\1>|\Z)")
+    """A tag that stands alone between backticks is only being talked about."""
+    opening = rf"(?!(?<=`)<[\w-]+>`)<({names})(?:\s[^<>]{{0,500}})?>"
+    return exclusion("<", opening + r"[\s\S]*?(?:</\1>|\Z)")
 
 
 # What a program put into the turn.
@@ -836,11 +838,13 @@ PRIVATE_NUMBER_NAME = (
     r"|(?:social security|insurance|passport|licen[cs]e|card|account|routing|nhs|ni|nie|id) number"
     r"|aadhaar|bsn|codice fiscale|cpf|dni|nif|nric|pan card|personnummer|pesel|tfn)"
 )
-# What follows a name and is no value: how the secret is handled, or a placeholder in code.
+# What follows a name and is no value: how the secret is handled, a rule under a heading such as
+# "Passwords:", or a placeholder in code.
 NO_VALUE = (
     r"(?!(?:(?:not|never|always|only) )?(?:hashed|stored|kept|required|loaded|managed|read|logged"
     r"|committed|encrypted|rotated|missing|optional|passed|provided|set (?:in|by|via)|use|commit"
     r"|hardcoded?|str|string|in (?:the )?(?:env\w*|\.env|vault|keychain))\b(?![-\d])"
+    r"|(?<=s: )(?:always|ask|do not|don't|hash|keep|load|never|rotate|store) \w"
     r"|['\"`]?(?:\$[{(]|(?-i:\$[A-Z_]+\b)|<[\w -]{1,40}>|\{\{|os\.|process\.env|your[-_ ]))"
 )
 # What follows "the password" in a sentence that is only about it.
@@ -848,7 +852,8 @@ AFTER_PASSWORD = (
     r"(?:a|an|and|or|but|as|at|by|for|from|in|into|of|on|to|via|with|without|if|when|that|which|is"
     r"|are|was|has|must|should|can|will|may|does|you|i|we|it|the|before|after|every|again|here|out"
     r"|anywhere|itself|manager|reset|field|input|form|prompt|hash|policy|rules?|check|change|file"
-    r"|store|length|strength|column|page|screen|flow|box|login|auth|expires|\w+(?:ing|tion|ly|ed))"
+    r"|store|length|strength|column|page|screen|flow|box|login|auth|expires|managers|hashes|fields"
+    r"|endpoint|recovery|\w+(?:ing|tion|ly|ed))"
 )
 OF_WHAT = r"(?: (?:for|to|on|at|of) [^\n]{1,40}?)?"
 NAMED_SECRETS = (
@@ -856,11 +861,12 @@ NAMED_SECRETS = (
     rf"(?:(?:['\"]? ?[:=] ?(?! )|['’]s | (?:is|was|are|ist|lautet|est|es|é)\b ?(?! )){NO_VALUE}"
     rf"| {NO_VALUE}['\"`]| [^\s\d]{{0,30}}\d| [-–—] \S+$)",
     rf"\b(?:my|our|set|reset|changed?|updated?) (?:[\w-]+ ){{0,3}}{SECRET_NAME} to {NO_VALUE}",
-    rf"\b(?:(?:the|my|our|his|her|their) (?:[\w'-]+ ){{0,2}}|(?:wi-?fi|admin|root|bank) )"
+    r"\b(?:(?:the|my|our|his|her|their) (?:[\w'-]+ ){0,2}"
+    r"|(?:wi-?fi|admin|root|bank|uses?|using|with|enter|type|try) )"
     rf"{PASSWORD_NAME} (?!{AFTER_PASSWORD}\b)\w",
     rf"\b(?:as|is) (?:my|our|the|their|a) (?:[\w-]+ )?{SECRET_NAME}\b"
     r"(?! (?:manager|reset|field|hash))",
-    rf"\b{PRIVATE_NUMBER_NAME}{OF_WHAT}(?: is| was|:| ?=)? ?[a-z]{{0,6}} ?\d(?:[ -]?\d){{3}}",
+    rf"\b{PRIVATE_NUMBER_NAME}{OF_WHAT}(?: is| was|[:,]| ?=)? ?[a-z]{{0,6}} ?\d(?:[ -]?\d){{3}}",
     r"user(?:name)?[:=] ?\S{1,60} pass[:=]|security question with |\d{4} on [\w ]{1,30}keypad",
     r"\b(?:token|secret|key|pass|pwd)(?: for [^\n]{1,40}?)?(?:['\"]? ?[:=] ?| is | was | )"
     r"(?=\S{0,30}\d)\S{6}",
@@ -877,7 +883,7 @@ SECRET_SHAPES = (
 SECRET = "(?i)(?<![a-z])(?:" + "|".join(NAMED_SECRETS + SECRET_SHAPES) + ")"
 SECRET_INSIDE_A_WORD = (
     rf"(?i)(?:token|secret|pwd|_key|_pass|password)['\"]? ?[:=] ?{NO_VALUE}[^\s=]"
-    r"|://[^\s/:@]{1,99}:[^\s/@]{1,99}@"
+    r"|://[^\s/:@]{1,99}:[^\s/@]{1,99}@|curl [^\n]{0,200}?-u \w{1,99}:\w"
     r"|(?:密码|密碼|口令|密钥|パスワード|暗証番号|秘密鍵) ?[是为為は:：=a-z\d]"
 )
 CARD_NUMBER = r"(?<![\w.-])[2-6](?:[ .-]?\d){12,18}(?![\w-])"
@@ -903,6 +909,7 @@ def looks_random(token: str) -> bool:
 
 
 def holds_secret(text: str) -> bool:
+    text = re.sub(r"\*\*|(?<=\w)[*`](?=:| is | was )", "", text)  # As in "**Password**: ...".
     if not text.isprintable():  # A colour code or an invisible character must not hide one.
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
         text = "".join(letter for letter in text if letter.isprintable() or letter.isspace())
@@ -1129,8 +1136,12 @@ def instruction_text(clause: str) -> str | None:
 # a rule under "Conventions". So the nearest heading or lead-in that shows a purpose has a say too.
 
 PURPOSES = {
-    "tasks": any_word("backlog to.?dos? roadmap remaining next_steps future planned wish.?list"),
-    "problems": any_word(r"(?:known|open|current)_\w*_?(?:problem|issue|bug|limitation)s? debt"),
+    "tasks": any_word(
+        "backlog to.?dos? roadmap remaining next_steps future planned wish.?list ideas"
+    ),
+    "problems": any_word(
+        r"(?:known|open|current)_\w*_?(?:problem|issue|bug|limitation)s? debt ^bugs$"
+    ),
     "orders": any_word("never don['’]?ts? do_not avoid forbidden banned prohibited must always"),
     "description": any_word("features (?:data|process)_flow how_it_works changelog completed"),
     "conventions": any_word("rules guidelines conventions standards style practices checklist you"),
@@ -1148,6 +1159,7 @@ EMPHASIS = re.compile(r"\*\*|__")
 CODE_SPAN = re.compile("`[^`]*`")
 LABEL = re.compile(r"([^:,.]{1,50}?|\S{1,80})(?::| [-–—]+) ")  # As in "Formatter: Ruff".
 PROHIBITION = pattern(r"(?:always|never|don't|do not|avoid|prefer)\b")
+A_FAULT = pattern(r"(?:always|never) \w+[^s\W]s\b")  # As in "Never finishes on Windows".
 DEMAND = pattern(r"\b(?:must|should)\b|(?:^|[,;:(—-] ?)(?:always|never|don't|do not|avoid|prefer) ")
 CONDITION = pattern(r"(?:when|whenever|if|for|before|after|to|in|on|unless|once|while)\b")
 DESCRIBES = pattern(r"\b(?:is|are|was|has|uses|runs|lives?|contains|provides)\b|^`|^[^:]{1,30}: ")
@@ -1178,7 +1190,7 @@ def is_an_instruction(words: str, purpose: str = "") -> bool:
     said = [each for each in map(tidy, sentences(plain)) if not ABOUT_THE_OPERATOR.match(each)]
     said = [each for each in said if PROHIBITION.match(each) or not NO_SUBJECT.match(each)]
     if purpose in ("tasks", "problems"):
-        return any(map(PROHIBITION.match, said))
+        return any(PROHIBITION.match(each) and not A_FAULT.match(each) for each in said)
     if not said or purpose == "orders" or any(map(DEMAND.search, said)):
         return bool(said)
     if purpose == "conventions" and not DESCRIBES.search(said[0]):
@@ -1728,14 +1740,13 @@ def as_text(value: Json) -> str:
 
 HEADING, PARAGRAPH, BULLET, ROW, CODE, MARKUP = "heading paragraph bullet row code markup".split()
 
-FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n((?:[\w-]+:.*\n)(?:.*\n)*?)---[ \t]*$", re.MULTILINE)
-HIDDEN = (
-    *INSERTED,
-    exclusion("<", r"<private>[\s\S]*?(?:</private>|\Z)"),
-    exclusion("<!--", r"<!--[\s\S]*?(?:-->|\Z)"),
+FRONT_MATTER = re.compile(
+    r"\A\s*---[ \t]*\n(?:(?:(?:#.*)?\n)+(?=[a-z]))?([\w-]+:.*\n(?:.*\n)*?)---[ \t]*$", re.MULTILINE
 )
+HIDDEN = (*INSERTED, element("private"), exclusion("<!--", r"(?<!`)<!--[\s\S]*?(?:-->|\Z)"))
 FENCED = re.compile(
-    r"^[ \t]*(?P<fence>`{3,9}(?=[^`\n]*$)|~{3,9}).*(?P<code>[\s\S]*?)(?:^[ \t]*(?P=fence)|\Z)",
+    r"^[ \t]*(?:(?:[-*+]|\d{1,3}\.) )?(?P<fence>`{3,9}(?=[^`\n]*$)|~{3,9}).*"
+    r"(?P<code>[\s\S]*?)(?:^[ \t]*(?P=fence)|\Z)",
     re.MULTILINE,
 )
 BULLET_MARK = re.compile(
@@ -1743,9 +1754,11 @@ BULLET_MARK = re.compile(
 )
 HEADING_LINE = re.compile(r" {0,3}#{1,6}(?:\s.*)?|(\*\*|__)[^*_.!]{1,60}\1:?\s*")
 UNDERLINE = re.compile(r"\s*(?:={3,}|-{3,})\s*")
+NO_SIGNS = "❌✗✘🚫⛔🛑👎"  # Each of these says "never" without a word.
 # Rules, imports, tags, table rows, pictures, and the links of an index to other files.
 NOT_PROSE = re.compile(
-    r"[\W_]*|@\S+|</?[\w-]+[^<>]*>|\|.*|\[?!\[.*\)|\[[^\]]*\]\([^)]*\.md\)(?: *[-–—:].*)?"
+    rf"(?!.*[{NO_SIGNS}])[\W_]*"
+    r"|@\S+|</?[\w-]+[^<>]*>|\|.*|\[?!\[.*\)|\[[^\]]*\]\([^)]*\.md\)(?: *[-–—:].*)?"
 )
 FULL_STOP = re.compile(r"[.!?:。！？][\"'”’)*`]*\s*$")
 LEFT_HANGING = pattern(r"(?:,|\b(?:an?|the|and|or|of|to|with|than|that))\s*$")
@@ -1772,6 +1785,10 @@ class Block:
     @property
     def ends_in_colon(self) -> bool:
         return self.lines[-1].rstrip().rstrip("*_").endswith(":")
+
+    @property
+    def is_listed(self) -> bool:
+        return self.kind in (BULLET, ROW)
 
     def with_sequel(self) -> str:
         return " ".join(block.words for block in (self, *self.sequel))
@@ -1858,14 +1875,18 @@ def blocks_in(text: str) -> list[Block]:
 MAX_NESTING = 30
 MAX_CODE_CHARS = 800  # Longer code is an example or a listing, and not a command.
 MAX_JOINED_CHARS = 1700  # This leaves room for the headings.
-BOLD_LEVEL, TEXT_LEVEL = 7, 10  # Below the six levels of "#".
+# Below the six levels of "#" come bold lines, lead-ins to several paragraphs, and all other text.
+BOLD_LEVEL, LEAD_IN_LEVEL, TEXT_LEVEL = 7, 8, 10
 
 DATED = re.compile(r"^\[(\d{4}-\d\d-\d\d|unknown)\] *[-–—:]? *", re.MULTILINE)  # A saved memory.
 BOLD = re.compile(r"^(\*\*|__)([^*_]*)\1(:?)$")
 HEADING_MARKS = re.compile(r"^#+ *(?:\d+[.)] )?| #+$|^<|>$")
 TABLE_RULE = re.compile(r"\n[ \t]*\|[ :]*-[-:| ]*$", re.MULTILINE)  # Below the columns' names.
-TAG = re.compile(r"<(/?)[\w-]+>")
-ANNOUNCES_A_LIST = pattern(r"\b(?:following|these|below)\b[^.]*\.$|[^.!?。*_][*_]*$")
+TAG = re.compile(r'</?[\w-]+(?: (?:if|when)="[^"<>]*")?>')
+ANNOUNCES_A_LIST = pattern(
+    r"\b(?:following|these|below|of this|(?:permission|approval) first)\b[^.]*\.(?: [^.]{1,20}\.)?$"
+    r"|[^.!?。*_][*_]*$"
+)
 CONTINUES = pattern(
     r"\W*(?:then|next,|finally|otherwise|instead|unless|except|but|after that)\b"
     r"|\W*(?:solution|fix|reason|rationale|exceptions?|why|how to apply)\W*:"
@@ -1877,8 +1898,10 @@ PLAIN_HEADING_WORDS = frozenset(
     guidelines identity important information instructions key list me memories memory my notes
     other overview personal preferences profile project rules saved the user work""".split()
 )
+SETTINGS = ("development:", "personal:", "work:")  # Alone, these say where a rule holds.
 NAMES_THE_FILE = pattern(
-    r"\S+\.md\b.*|do['’]?s? (?:and|&|/) do.*|(?!.*\b(?:never|not|only|must|avoid)\b)"
+    r"#+ (?:\S+\.md\b.*|do['’]?s? (?:and|&|/) do.*)"
+    rf"|# (?!.*(?:{PURPOSES['orders'].pattern}|\b(?:not|only)\b))"
     r".*\b(?:claude|copilot|cursor|gemini|agents?|ai)\b.* (?:rules|instructions|guide\w*)\b.*"
 )
 SEPARATE_POINTS = any_word("rules principles notes practices guidelines tips conventions memories")
@@ -1907,6 +1930,47 @@ def stands_alone(block: Block) -> bool:
     if ABOUT_THE_OPERATOR.match(words) or DATED.match(words) or is_an_instruction(words):
         return True
     return any(map(stands_alone, block.children)) or words.endswith((".", "。"))
+
+
+def rank_of(block: Block, following: Block) -> int:
+    """At one indent, a block belongs to the last one of a lower rank.
+
+    So bullets that nobody indented still belong to "1. Never do these" or to "- Never:".
+    """
+    if not block.is_listed:
+        return 0
+    if block.number or block.kind == ROW:
+        return 2
+    is_lead_in = block.ends_in_colon and following.is_listed and following.indent == block.indent
+    return 1 if is_lead_in else 3
+
+
+def completes(block: Block, last: Block, following: Block) -> bool:
+    """Whether a block is code or a remark that belongs to the last one."""
+    if HEADING in (last.kind, block.kind):
+        return False
+    if block.kind != PARAGRAPH:
+        return block.kind == CODE or bool(LIMITS_THE_LAST.match(block.words))
+    if last.number and following.number == str(int(last.number) + 1):
+        return True  # It stands between two steps.
+    # After a list, "But never:" opens another. "Then tag it:" and its code go on with the first.
+    opens_a_list = last.is_listed and block.ends_in_colon and following.kind != CODE
+    return bool(CONTINUES.match(block.words)) and not opens_a_list
+
+
+def ends(block: Block, opener: Block) -> bool:
+    """Whether a paragraph ends the reach of a bold line or a lead-in. Markdown does not say."""
+    if block.kind != PARAGRAPH or block.indent or not opener.children:
+        return False
+    if opener.level == BOLD_LEVEL and not opener.text.startswith("<"):
+        return bool(BOLD.match(block.text))
+    if opener.level != LEAD_IN_LEVEL:
+        return False
+    # A lead-in reaches over further lead-ins, or over a run of short orders.
+    if PROHIBITION.match(block.words) or block.ends_in_colon != opener.children[0].ends_in_colon:
+        return True
+    is_short_order = len(block.words) < 80 and PURPOSES["orders"].search(opener.words[-200:])
+    return not (block.ends_in_colon or is_short_order)
 
 
 def flattened(blocks: Sequence[Block]) -> Iterator[Block]:
@@ -1939,7 +2003,7 @@ class Outline:
         self.turns: list[Turn] = []
         self.left_out: list[str] = []
         self.imports: list[str] = []
-        self._walk(self._tree(self._readable(blocks)), [])
+        self._walk(self._tree(list(self._readable(blocks))), [])
 
     def _unfence(self, fence: re.Match[str]) -> str:
         """An assistant that is asked for its memories gives them in a code block."""
@@ -1950,10 +2014,12 @@ class Outline:
     def _readable(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """The blocks that say something, each with its words on one line and its level."""
         columns: list[str] = []
-        for block in (piece for whole in blocks for piece in separate_memories(whole)):
+        last = Block(HEADING, 0, "")
+        pieces = [piece for whole in blocks for piece in separate_memories(whole)]
+        for block, following in zip(pieces, [*pieces[1:], last]):
             words = BOLD.sub(r"\2\3", one_line(block.text[: 10 * MAX_TEXT_CHARS]))
             columns = columns if block.kind == ROW else []
-            block.level = TEXT_LEVEL + 2 * block.indent + (block.kind in (BULLET, ROW))
+            block.level = TEXT_LEVEL + 4 * block.indent + rank_of(block, following)
             if block.kind == CODE:
                 lines = FENCED.sub(r"\g<code>", block.lines[0]).splitlines()
                 words = " ".join(f"`{line}`" for line in map(one_line, lines) if line)
@@ -1966,12 +2032,15 @@ class Outline:
             elif block.kind == HEADING or TAG.fullmatch(words):
                 self._place_heading(block, words)
                 words = "" if words.startswith("</") else HEADING_MARKS.sub("", words)
+            elif last.is_listed and UNDERLINE.fullmatch(words):  # A rule ends a list's lead-in.
+                block.kind, block.level, words = HEADING, BOLD_LEVEL, ""
             elif block.kind == MARKUP:
                 self.imports += [words[1:]] if words.startswith("@") else []
                 self.left_out += ["link or markup"] if WORD.search(words) else []
                 continue
             block.words = BOLD.sub(r"\2\3", words)
             if words or block.kind == HEADING:
+                last = block
                 yield block
 
     @staticmethod
@@ -1984,25 +2053,27 @@ class Outline:
         else:
             block.kind = PARAGRAPH
 
-    def _tree(self, blocks: Iterable[Block]) -> Block:
+    def _tree(self, blocks: Sequence[Block]) -> Block:
         path = [Block(HEADING, 0, "")]  # From the root to the latest block.
-        for block in blocks:
-            last, words = path[-1], block.words
+        for block, following in zip(blocks, [*blocks[1:], path[0]]):
+            last = path[-1]
             # Each further piece of code gets less room, lest examples make their rule too long.
-            if block.kind == CODE and len(words) > MAX_CODE_CHARS / (1 + len(last.sequel)):
+            if block.kind == CODE and len(block.words) > MAX_CODE_CHARS / (1 + len(last.sequel)):
                 self.left_out.append("long code")
                 block.words = "(see the code in the original)"
                 if last.kind == HEADING:
                     continue
-            goes_on = (CONTINUES if block.kind == PARAGRAPH else LIMITS_THE_LAST).match(words)
-            if HEADING not in (last.kind, block.kind) and (block.kind == CODE or goes_on):
+            if completes(block, last, following):
                 last.sequel.append(block)
                 continue
             if block.kind == PARAGRAPH and all(each.kind != BULLET for each in path):
                 block.level = TEXT_LEVEL  # Only below a bullet does its indent mean anything.
             if last.kind == PARAGRAPH:
                 self._settle_lead_in(last, block, path)
-            while path[-1].level >= block.level:
+            elif last.kind in (CODE, ROW):
+                path.pop()
+            level = min([block.level, *(each.level for each in path if ends(block, each))])
+            while path[-1].level >= level:
                 path.pop()
             if len(path) > MAX_NESTING:
                 raise OSError(f"its list is nested more than {MAX_NESTING} deep")
@@ -2014,11 +2085,12 @@ class Outline:
         """Decide how much of what follows a paragraph belongs to it."""
         ending = [paragraph, *paragraph.sequel][-1]
         if not ending.ends_in_colon or ending.kind == CODE:
-            is_a_list = following.kind in (BULLET, ROW)
-            if not (is_a_list and ANNOUNCES_A_LIST.search(ending.words[-200:])):
+            if not (following.is_listed and ANNOUNCES_A_LIST.search(ending.words[-200:])):
                 path.pop()
-        elif following.kind == HEADING or (following.kind == PARAGRAPH and BOLD.match(ending.text)):
-            paragraph.level = path[-2].level + 0.5  # It leads in to the rest of its section.
+        elif following.kind == HEADING:
+            paragraph.level = max(path[-2].level + 0.5, following.level - 0.5)
+        elif following.kind == PARAGRAPH and path[-2].level < LEAD_IN_LEVEL:
+            paragraph.level = BOLD_LEVEL if BOLD.match(ending.text) else LEAD_IN_LEVEL
         elif following.kind == PARAGRAPH and not following.ends_in_colon:
             following.level = paragraph.level + 1
 
@@ -2034,11 +2106,14 @@ class Outline:
                 is_split = block.kind == HEADING or any(map(stands_alone, block.children))
                 if is_split or (block.children and len(joined([block])) > MAX_JOINED_CHARS):
                     self._walk(block, [*above, block])
+                if len(self.turns) > found_before or not block.words:
+                    continue
                 # A heading with nothing below it is an item only if it is more than a title.
                 is_a_title = block.kind == HEADING and block.text.startswith(("#", "<"))
-                is_a_title = is_a_title and not is_an_instruction(block.words)
-                if len(self.turns) == found_before and not is_a_title:
+                if not is_a_title or is_an_instruction(block.words):
                     self._add([block], setting)
+                elif not block.children:
+                    self.left_out.append("empty heading")
 
     def _is_a_procedure(self, steps: Sequence[Block], parent: Block) -> bool:
         """People number rules and memories too, which are better kept or dropped one by one."""
@@ -2054,9 +2129,10 @@ class Outline:
         needed = []
         for block in above:
             words = block.as_lead_in()[: MAX_TEXT_CHARS + 1]
-            is_plain = PLAIN_HEADING_WORDS.issuperset(re.findall(r"\w+", words.lower()))
-            is_a_label = block.kind == HEADING and NAMES_THE_FILE.fullmatch(words)
-            if not (is_plain or is_a_label):
+            said = re.findall(rf"\w+|[{NO_SIGNS}]", words.lower())
+            is_plain = PLAIN_HEADING_WORDS.issuperset(said) and words.lower() not in SETTINGS
+            is_a_label = NAMES_THE_FILE.fullmatch(f"{'#' * int(block.level)} {words}")
+            if not is_plain and not (block.kind == HEADING and is_a_label):
                 needed.append(words)
         return " ".join(needed)
 
@@ -2093,7 +2169,7 @@ def limiting_globs(text: str, subfolder: str) -> str:
     settings = re.sub(r"\s#.*", "", front_matter[1][:20_000]) if front_matter else ""
     key, globs = PATHS_KEY.search(settings), []
     if key and not re.search(r"(?m)^alwaysApply: *true", settings):
-        listed = re.sub(r"(?m)^[ \t]*- |\A\s*\[|\]\s*\Z|\bnull\s*\Z", "", key[2])
+        listed = re.sub(r"(?m)^[ \t]*- |\A\s*(?:\[|[>|]-?)|\]\s*\Z|\bnull\s*\Z", "", key[2])
         for each in filter(None, map(str.strip, GLOB.findall(listed))):
             is_at_any_depth = key[1] == "globs" and "/" not in each  # As Cursor reads "*.py".
             globs.append(f"**/{each}" if is_at_any_depth else re.sub(r"^\.?/", "", each))
@@ -3578,7 +3654,8 @@ DATED_GOAL = pattern(
 )
 OF_THE_MOMENT = any_word(
     f"""(?:the_)?option this(?!_repo|_project|_code) (?:like|love|prefer|hate|use)_that that$ these
-    those it here you your now ugh lol {KINDS["NOW"]} {KINDS["FAULT"]} {KINDS["UNSURE"]}"""
+    those it here(?!$) ^I_.*_here you your now ugh lol
+    {KINDS["NOW"]} {KINDS["FAULT"]} {KINDS["UNSURE"]}"""
 )
 REQUEST = pattern(
     r"(?:what|whats|how|which(?= \w+ (?:should|would|do|is))|where(?= (?:do|can|should))|why|any"

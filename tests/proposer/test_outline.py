@@ -21,6 +21,12 @@ class ContextTests(OutlineTestCase):
             ("  Never:\n", "Never:"),
             ("You must never", "You must never:"),
             ("<forbidden>", "forbidden:"),
+            ('<important if="you work alone">', 'important if="you work alone":'),
+            ("Never do any of this.\n", "Never do any of this."),
+            ("# Forbidden by the agent guidelines", "Forbidden by the agent guidelines:"),
+            ("## Deprecated Cursor rules", "Deprecated Cursor rules:"),
+            ("## ❌", "❌:"),
+            ("## Development", "Development:"),
             ("Only when asked:\n### Git", "Only when asked: Git:"),
         ):
             with self.subTest(lead_in):
@@ -30,6 +36,46 @@ class ContextTests(OutlineTestCase):
     def test_a_lead_in_ends_with_its_list(self):
         self.assert_texts("**Never:**\n- Skip tests\n\nUse tabs.", "Never: Skip tests", "Use tabs.")
         self.assert_texts("It is a shop.\n- Use tabs", "It is a shop.", "Use tabs")
+
+    def test_a_second_lead_in_takes_the_place_of_the_first(self):
+        for text in (
+            "Always:\n- test\n\nBut never:\n- push",
+            "Always:\n- test\nBut never:\n- push",
+            "**Always**\n- test\n\n**But never:**\n- push",
+            "- Always:\n- test\n- But never:\n- push",
+        ):
+            with self.subTest(text):
+                self.assert_texts(text, "Always: test", "But never: push")
+        text = "**Always:**\n\ntest\n\n**Never:**\n\npush"
+        self.assert_texts(text, "Always: test", "Never: push")
+
+    def test_a_rule_or_a_higher_heading_ends_a_lead_in(self):
+        self.assert_texts("Never:\n- push\n\n---\n\n- Use tabs", "Never: push", "Use tabs")
+        self.assert_texts("## Git\n- Use tabs\n\n---\n", "Git: Use tabs")
+        text = "Never:\n### Git\n- push\n## Other\n- Use tabs"
+        self.assert_texts(text, "Never: Git: push", "Use tabs")
+
+    def test_a_lead_in_reaches_over_further_lead_ins_and_over_short_orders(self):
+        text = "Never:\n\nIn git:\n- Push\n\nIn SQL:\n- Drop a table\n\nUse tabs."
+        self.assert_texts(text, "Never: In git: Push", "Never: In SQL: Drop a table", "Use tabs.")
+        text = "Never:\n\nPush it.\n\nSkip a test.\n\nAlways lint."
+        self.assert_texts(text, "Never: Push it.", "Never: Skip a test.", "Always lint.")
+
+    def test_bullets_belong_to_the_numbered_item_above_them(self):
+        text = "1. Never do these\n- Push to main\n2. Always do these\n- Run the tests"
+        self.assert_texts(text, "Never do these: Push to main", "Always do these: Run the tests")
+
+    def test_code_leads_in_to_nothing(self):
+        self.assert_texts("- ```sh\n  make\n  ```\n- Use tabs", "`make`", "Use tabs")
+
+    def test_a_tag_in_backticks_hides_nothing(self):
+        for tag in ("<!--", "<private>", "<memstore>"):
+            self.assert_texts(f"- Use `{tag}`\n- Use tabs", f"Use `{tag}`", "Use tabs")
+
+    def test_front_matter_may_start_with_a_comment_and_fold_its_globs(self):
+        text = "---\n\n# mine\nglobs: >-\n  *.py\n---\n- Use tabs"
+        (item,) = run("--list", "-", stdin=text).items
+        self.assertEqual((item["text"], item["on_path"]), ("Use tabs", "**/*.py"))
 
     def test_it_keeps_the_headings_that_say_something(self):
         text = "# Never\n## Shop\n### Rules\n#### Git\n##### Tags\n- delete one"
@@ -65,6 +111,13 @@ class WholeTests(OutlineTestCase):
         self.assert_texts("1. Never guess\n2. Use tabs", "Never guess", "Use tabs")
         self.assert_texts("1. Is vegan\n2. Has a van", "Operator is vegan", "Operator has a van")
 
+    def test_a_remark_between_two_steps_stays_with_them(self):
+        text = "1. Stop it.\n\nThat is slow.\n\n2. Start it."
+        self.assert_texts(text, "(1) Stop it. That is slow. (2) Start it.")
+
+    def test_a_rule_under_the_heading_of_a_secret_is_kept_and_a_value_is_not(self):
+        self.assert_texts("## Passwords\n- Keep them safe\n- marlin", "Passwords: Keep them safe")
+
     def test_fragments_stay_with_their_lead_in_and_the_lines_after_them_do_not(self):
         self.assert_texts(
             "Has two lodgers:\n\n- a cook\n- a vet\nIs allergic to figs.\nPrefers tea.",
@@ -88,7 +141,10 @@ class WholeTests(OutlineTestCase):
         text = f"Follow this style:\n```\n{'x = 1' * 200}\n```\n![logo](a.png)\n\n{'word ' * 500}."
         result = run("--list", "-", stdin=text)
         self.assertEqual(result.texts, ["Follow this style: (see the code in the original)"])
-        self.assertIn("dropped: 1 long code, 1 link or markup, 1 too long", result.stderr)
+        self.assertIn("dropped: 1 link or markup, 1 long code, 1 too long", result.stderr)
+
+    def test_so_is_a_heading_with_nothing_below_it(self):
+        self.assertIn("1 empty heading", run("--list", "-", stdin="- Use tabs\n## Tests").stderr)
 
     def test_a_private_stretch_inside_a_procedure_is_in_no_text_quote_or_part(self):
         text = "1. Run the build\n<private>Atlantis</private>\n2. Tag it"
@@ -115,6 +171,7 @@ class KindTests(unittest.TestCase):
             ("## Conventions\n- **State management**: Redux Toolkit", FACT),
             ("- `docs/`: conventions, export notes and diagrams", FACT),
             ("**Known problems:**\n- No input validation", FACT),
+            ("## Bugs\n- Never finishes on Windows", FACT),
             ("## Backlog\n- [ ] Remove the old login page", FACT),
             ("## Features\n- Convert any file", FACT),
         ):
