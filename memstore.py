@@ -610,13 +610,16 @@ HEALTH_IN_GENERAL = """checkup chronic clinic diagnosis doctor dose headache hea
 TECHNICAL_WORDS = """app array column comment config customer decimal edit enum env
     environment error hash field file fix hardcode header input integer output parse print service
     store string url user validate"""
-RULE_OPENINGS = """add always avoid check diagnose do don ensure explain find fix flag follow handle
-    keep make mask never only prefer report resolve round run treat use validate verify write"""
-# A text tells of a person if it holds one of the first, or starts with one of the second.
-PERSONAL_WORDS = """i me my mine myself operator he him his she her wife husband partner son
-    daughter mother father mum mom dad sister brother friend colleague boss kid kids family was were
-    had been got mention discuss remind bring talk topic subject"""
-PERSONAL_OPENINGS = "user is has takes gets goes sees needs pays owes earns"
+# With ORDER_WORDS, these open a rule.
+RULE_OPENINGS = """diagnose don encrypt find fix flag handle hash load log mask redact report
+    resolve revoke rotate round scan store strip validate"""
+# A text tells of a person if it holds one of the first, or starts with one of the second. The third
+# do so too, unless the text is plainly about work.
+PERSONAL_WORDS = """he him his she her wife husband partner son daughter mother father mum mom dad
+    sister brother friend colleague boss kid kids family mention discuss remind bring talk topic
+    subject"""
+PERSONAL_OPENINGS = "user is was has had got takes gets goes sees needs pays owes earns"
+SPEAKER_WORDS = "i me my mine myself operator"
 # Entries note the version of these lists, Secrets and Screening that passed them, and are not
 # screened by it again. Raise it with any change to those, or to the words of software.
 SCREEN_VERSION = 2
@@ -980,7 +983,7 @@ def is_vague(term: str) -> bool:
     return term in stems_of(LIGHT_WORDS) or term in stems_of(SMALL_TALK)
 
 
-def pairs(run: str) -> list[str]:
+def character_pairs(run: str) -> list[str]:
     return [run[start : start + 2] for start in range(len(run) - 1)] or [run]
 
 
@@ -1001,7 +1004,7 @@ def compound_parts(word: str) -> list[str]:
 def word_terms(word: str) -> tuple[str, ...]:
     """Every term under which a stored word can be found. Its own spelling serves prefixes."""
     if is_unspaced(word):
-        return (*word, *pairs(word))
+        return (*word, *character_pairs(word))
     forms = map(whole_form, (word, *compound_parts(word)))
     return tuple(term for form in forms for term in (stem(form), form))
 
@@ -1063,9 +1066,9 @@ def word_keywords(word: str, language: str) -> list[Keyword]:
 
 def unspaced_keywords(run: str) -> list[Keyword]:
     if re.fullmatch(RUN_OF_ONE_WORD, run):
-        return [Keyword(tuple(pairs(run)))]
-    telling = [pair for pair in pairs(run) if pair.strip(HAN_FILLER)]
-    found = [Keyword((pair,)) for pair in telling or pairs(run)]
+        return [Keyword(tuple(character_pairs(run)))]
+    telling = [pair for pair in character_pairs(run) if pair.strip(HAN_FILLER)]
+    found = [Keyword((pair,)) for pair in telling or character_pairs(run)]
     if run[1:] in KOREAN_PARTICLES.split():
         found.append(Keyword((run[0],)))
     return found
@@ -1148,11 +1151,13 @@ PRIVATE_NUMBER_NAME = (
     r"|(?:social security|insurance|passport|licen[cs]e|card|account|routing|nhs|ni|nie|id) number"
     r"|aadhaar|bsn|codice fiscale|cpf|dni|nif|nric|pan card|personnummer|pesel|tfn)"
 )
-# What follows a name and is no value: how the secret is handled, or a placeholder in code.
+# What follows a name and is no value: how the secret is handled, a rule under a heading such as
+# "Passwords:", or a placeholder in code.
 NO_VALUE = (
     r"(?!(?:(?:not|never|always|only) )?(?:hashed|stored|kept|required|loaded|managed|read|logged"
     r"|committed|encrypted|rotated|missing|optional|passed|provided|set (?:in|by|via)|use|commit"
     r"|hardcoded?|str|string|in (?:the )?(?:env\w*|\.env|vault|keychain))\b(?![-\d])"
+    r"|(?<=s: )(?:always|ask|do not|don't|hash|keep|load|never|rotate|store) \w"
     r"|['\"`]?(?:\$[{(]|(?-i:\$[A-Z_]+\b)|<[\w -]{1,40}>|\{\{|os\.|process\.env|your[-_ ]))"
 )
 # What follows "the password" in a sentence that is only about it.
@@ -1160,7 +1165,8 @@ AFTER_PASSWORD = (
     r"(?:a|an|and|or|but|as|at|by|for|from|in|into|of|on|to|via|with|without|if|when|that|which|is"
     r"|are|was|has|must|should|can|will|may|does|you|i|we|it|the|before|after|every|again|here|out"
     r"|anywhere|itself|manager|reset|field|input|form|prompt|hash|policy|rules?|check|change|file"
-    r"|store|length|strength|column|page|screen|flow|box|login|auth|expires|\w+(?:ing|tion|ly|ed))"
+    r"|store|length|strength|column|page|screen|flow|box|login|auth|expires|managers|hashes|fields"
+    r"|endpoint|recovery|\w+(?:ing|tion|ly|ed))"
 )
 OF_WHAT = r"(?: (?:for|to|on|at|of) [^\n]{1,40}?)?"
 NAMED_SECRETS = (
@@ -1168,11 +1174,12 @@ NAMED_SECRETS = (
     rf"(?:(?:['\"]? ?[:=] ?(?! )|['’]s | (?:is|was|are|ist|lautet|est|es|é)\b ?(?! )){NO_VALUE}"
     rf"| {NO_VALUE}['\"`]| [^\s\d]{{0,30}}\d| [-–—] \S+$)",
     rf"\b(?:my|our|set|reset|changed?|updated?) (?:[\w-]+ ){{0,3}}{SECRET_NAME} to {NO_VALUE}",
-    rf"\b(?:(?:the|my|our|his|her|their) (?:[\w'-]+ ){{0,2}}|(?:wi-?fi|admin|root|bank) )"
+    r"\b(?:(?:the|my|our|his|her|their) (?:[\w'-]+ ){0,2}"
+    r"|(?:wi-?fi|admin|root|bank|uses?|using|with|enter|type|try) )"
     rf"{PASSWORD_NAME} (?!{AFTER_PASSWORD}\b)\w",
     rf"\b(?:as|is) (?:my|our|the|their|a) (?:[\w-]+ )?{SECRET_NAME}\b"
     r"(?! (?:manager|reset|field|hash))",
-    rf"\b{PRIVATE_NUMBER_NAME}{OF_WHAT}(?: is| was|:| ?=)? ?[a-z]{{0,6}} ?\d(?:[ -]?\d){{3}}",
+    rf"\b{PRIVATE_NUMBER_NAME}{OF_WHAT}(?: is| was|[:,]| ?=)? ?[a-z]{{0,6}} ?\d(?:[ -]?\d){{3}}",
     r"user(?:name)?[:=] ?\S{1,60} pass[:=]|security question with |\d{4} on [\w ]{1,30}keypad",
     r"\b(?:token|secret|key|pass|pwd)(?: for [^\n]{1,40}?)?(?:['\"]? ?[:=] ?| is | was | )"
     r"(?=\S{0,30}\d)\S{6}",
@@ -1189,7 +1196,7 @@ SECRET_SHAPES = (
 SECRET = "(?i)(?<![a-z])(?:" + "|".join(NAMED_SECRETS + SECRET_SHAPES) + ")"
 SECRET_INSIDE_A_WORD = (
     rf"(?i)(?:token|secret|pwd|_key|_pass|password)['\"]? ?[:=] ?{NO_VALUE}[^\s=]"
-    r"|://[^\s/:@]{1,99}:[^\s/@]{1,99}@"
+    r"|://[^\s/:@]{1,99}:[^\s/@]{1,99}@|curl [^\n]{0,200}?-u \w{1,99}:\w"
     r"|(?:密码|密碼|口令|密钥|パスワード|暗証番号|秘密鍵) ?[是为為は:：=a-z\d]"
 )
 CARD_NUMBER = r"(?<![\w.-])[2-6](?:[ .-]?\d){12,18}(?![\w-])"
@@ -1215,6 +1222,7 @@ def looks_random(token: str) -> bool:
 
 
 def holds_secret(text: str) -> bool:
+    text = re.sub(r"\*\*|(?<=\w)[*`](?=:| is | was )", "", text)  # As in "**Password**: ...".
     if not text.isprintable():  # A colour code or an invisible character must not hide one.
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
         text = "".join(letter for letter in text if letter.isprintable() or letter.isspace())
@@ -1240,6 +1248,8 @@ PART_OF_A_SECRET_NAME = (
 )
 # "Operator wants passwords hashed" is a rule, though it names a person.
 WISH = r"^(?:operator|i) (?:always |do(?:es)? not |do(?:es)?n t )?(?:want|prefer|expect|never)s? "
+# What stands before a listed word that is said of someone, as in "while Anna is in hospital".
+SAID_OF_SOMEONE = r"\b(?:my|is|was|were|been|got|has|had|owes|because of)(?: a| an| in| the)? "
 
 
 def plain_words(text: str) -> list[str]:
@@ -1306,6 +1316,13 @@ def label_by_form(word: str) -> str | None:
     return match.lastgroup if match else None
 
 
+def is_order(text: str) -> bool:
+    """Whether any of its clauses starts like a rule, or says what must be done."""
+    openings = {*ORDER_WORDS.split(), *RULE_OPENINGS.split()}
+    clauses = filter(None, map(plain_words, re.split(r"[.,;:!] ", text)))
+    return any(words[0] in openings or "must" in words or "should" in words for words in clauses)
+
+
 def is_work_sense(label: str, phrase: str, text: str) -> bool:
     """Whether a listed phrase stands in a rule or a remark about work, and tells of nobody."""
     head = stem(phrase.split()[-1])
@@ -1321,10 +1338,16 @@ def is_work_sense(label: str, phrase: str, text: str) -> bool:
         has_software_topic(term) or term in stems_of(TECHNICAL_WORDS) for term in others
     )
     technical += 2 * bool(re.search(r"`|\w_\w", text))
-    is_order = words[0] in RULE_OPENINGS.split() or "must" in words or "should" in words
-    if label == "credentials" or is_figure:
-        return is_order or technical > 0
-    if is_order or is_wish:
+    names_speaker = not set(words).isdisjoint(SPEAKER_WORDS.split())
+    if label == "credentials":  # Its value, if there is one, flags the text by itself.
+        return is_order(text) or technical > names_speaker
+    if re.search(SAID_OF_SOMEONE + phrase, sentence) or re.match(SAID_OF_SOMEONE, phrase):
+        return False
+    if is_figure:
+        return is_order(text) + technical > names_speaker
+    if names_speaker:
+        return False
+    if is_order(text) or is_wish:
         return technical > 0
     return technical > 1 and label != "identity and belief"
 
@@ -1423,6 +1446,16 @@ def split_cues(value: object) -> list[str]:
 def read_cues(value: object) -> str:
     """One a line. They are only hints, so what is too long or too many is left out."""
     return "\n".join([cue for cue in split_cues(value) if len(cue) <= LONGEST_CUE][:MOST_CUES])
+
+
+def read_times(change_times: str) -> dict[str, int]:
+    pairs = (pair.split(":") for pair in change_times.split())
+    return {name: int(tick) for name, tick in pairs}
+
+
+def was_typed(uid: str, times: dict[str, int]) -> bool:
+    """Whether an entry came from `add`, which makes and approves it at one tick."""
+    return uid.startswith(f"{times.get('approved', 0):014x}")
 
 
 class Entry(NamedTuple):
@@ -1524,8 +1557,7 @@ class Entry(NamedTuple):
 
     @property
     def times(self) -> dict[str, int]:
-        pairs = (pair.split(":") for pair in self.change_times.split())
-        return {name: int(tick) for name, tick in pairs}
+        return read_times(self.change_times)
 
     @property
     def last_change(self) -> int:
@@ -1749,9 +1781,14 @@ def as_old_version(row: Entry, successor: Entry | None = None, link: Any = None)
     )
 
 
-def scopes_of(row: Entry) -> set[str]:
-    """Its scope and, if it was moved as a proposal, the one that it came with. "-" is none."""
-    return {clean_name(scope) for scope in (row.scope or "-", row.first_scope) if scope}
+def scopes_of(row: Entry, *, for_imports: bool = True) -> set[str]:
+    """The scopes in which it keeps a twin out. "-" stands for none.
+
+    A proposal that was moved also keeps later imports out of the scope that it came with. What is
+    typed into that scope is another entry.
+    """
+    first_scope = row.first_scope if for_imports else None
+    return {clean_name(scope) for scope in (row.scope or "-", first_scope) if scope}
 
 
 class History:
@@ -2037,8 +2074,9 @@ FORMAT_3 = (
     "ALTER TABLE blocks ADD seen INTEGER",
     *(
         f"ALTER TABLE blocks ADD {column} INTEGER NOT NULL DEFAULT 0"
-        for column in ("version", "until", "follows", "whole")
+        for column in ("version", "until", "follows", "whole", "is_first_scope")
     ),
+    "ALTER TABLE blocks ADD change_times TEXT NOT NULL DEFAULT ''",
     # The files that the store at `owner` wrote into sync folders, whether a scrub is owed, and the
     # day of the last sync. With the hour too, an idle sync would write to the store.
     """CREATE TABLE sync_files (
@@ -2659,6 +2697,12 @@ class Block(NamedTuple):
     version: int = 0
     until: int = 0
     follows: int = 0
+    is_first_scope: int = 0  # Whether `words` has the scope that a proposal was moved out of.
+    change_times: str = ""  # The entry's, which tell what its store knew.
+
+    @property
+    def times(self) -> dict[str, int]:
+        return read_times(self.change_times)
 
     @property
     def marks(self) -> set[bytes]:
@@ -2688,7 +2732,10 @@ class Block(NamedTuple):
         """Whether the row is the forgotten one, or its twin."""
         if row.uid == self.uid:
             return bool(self.whole) or row.version == self.version
-        if self.words not in [words_hash(self.salt, row.text, scope) for scope in scopes_of(row)]:
+        scopes = scopes_of(row, for_imports=not was_typed(self.uid or "", self.times))
+        if self.words not in [words_hash(self.salt, row.text, scope) for scope in scopes]:
+            return False
+        if self.is_first_scope and was_typed(row.uid, row.times):
             return False
         if row.version <= self.follows or self.version <= row.follows:
             return False  # One of the two stores had both, and kept them apart.
@@ -2699,10 +2746,14 @@ class Block(NamedTuple):
         """Whether one store, which knew the entry as it is now, would not have chosen it."""
         if self.seen is not None and last_decision(current) > self.seen:
             return True
-        moved = {name for name, tick in current.times.items() if tick <= self.tick}
+        times, known = current.times, self.times
+        moved = {name for name in times if known.get(name, 0) < times[name] <= self.tick}
         if self.scope and "scope" in moved:
             return self.scope != source_hash(self.salt, clean_name(current.scope or ""))
-        if self.source and "source_id" in moved:
+        # One store would have had the older twin, and would have skipped the forgotten proposal.
+        is_older_twin = current.uid < (self.uid or "")
+        came_first = is_older_twin and current.was_approved and "approved" not in known
+        if self.source and ("source_id" in moved or came_first):
             return self.source not in [source_hash(self.salt, n) for n in source_names(current)]
         return False
 
@@ -2820,7 +2871,7 @@ class Blocklist:
                 return True
         return any(self.import_blocks(entry, self.blocks_on(entry)))
 
-    def condemning(self, row: Entry) -> list[Block]:
+    def matching_blocks(self, row: Entry) -> list[Block]:
         """The blocks that take a row by its source or its text, whichever entry it is of."""
         about = self.blocks_on(row)
         blocks = [block for block in about if not block.uid and row.born <= block.tick]
@@ -2852,7 +2903,7 @@ class Blocklist:
                 # Of an entry that was moved out in time, the versions that it left behind go.
                 if not block.whole or (block.seen is None and row.version == block.version):
                     forgotten.append(row)
-            for block in self.condemning(row):
+            for block in self.matching_blocks(row):
                 if self.takes_whole_entry(block, row, history):
                     return history.rows
                 forgotten.append(row)
@@ -2866,6 +2917,15 @@ class Blocklist:
         if block.text and block.tick == row.born:
             return False
         return not any(row.version < other.version <= block.tick for other in history.rows)
+
+    def blocks_for_other_wordings(self, forgotten: list[Entry]) -> Iterator[Block]:
+        """The store that forgot an entry could not block the wordings that it had not seen."""
+        for row in forgotten:
+            blocks = [block for block in self.by_uid.get(row.uid, ()) if block.whole]
+            if blocks and not any(block.text for block in self.blocks_on(row)):
+                block = max(blocks, key=attrgetter("version", "key"))
+                text = text_hash(block.salt, row.text)
+                yield block._replace(key=digest(block.key, text), text=text)
 
     def forgotten_among(self, rows: Iterable[Entry]) -> list[Entry]:
         found = histories(rows).values() if self.salts else ()
@@ -2909,7 +2969,10 @@ class Format2Row(NamedTuple):
             return old.created == new.created or old.quote == new.quote
         same_dates = (old.created, old.decided) == (new.created, new.decided)
         keeps_words = old.quote == new.quote or fingerprint(old.text) == fingerprint(new.text)
-        return old.superseded_by == link and self.has_empty_validity and same_dates and keeps_words
+        # Only within the old row's own second could `supersede` give the same dates.
+        is_later = self.changed > ticks(new.created) + 2 * 10**6
+        is_edit = same_dates and (keeps_words or is_later or old.born == new.born)
+        return old.superseded_by == link and self.has_empty_validity and is_edit
 
     def as_version(self, previous: Entry | None, version: int, is_old: bool) -> Entry:
         """The row with a uid, and with the times of its changes as well as they can be told."""
@@ -3002,7 +3065,7 @@ def carry_over_forgetting(store: Store) -> None:
     blocklist, spared = Blocklist(read_blocks(store.db)), defaultdict(list)
     if blocklist.salts:
         for entry in store.select():
-            for block in blocklist.condemning(entry):
+            for block in blocklist.matching_blocks(entry):
                 spared[block].append(entry)
     write_blocks(store.db, (block.sparing(entries) for block, entries in spared.items()))
     owner = os.path.realpath(store.path)
@@ -4209,12 +4272,15 @@ def arriving_block(record: Record) -> Block:
             record[name] = bytes.fromhex(record[name])
     block = Block(**record)
     numbers = [block.id, block.lifted, block.tick, block.changed, block.whole, block.version]
-    numbers += [block.until, block.follows, 0 if block.seen is None else block.seen]
+    numbers += [block.until, block.follows, block.is_first_scope]
+    numbers.append(0 if block.seen is None else block.seen)
     if not all(is_of_type(number, 0) for number in numbers) or block.lifted >= PASSING:
         raise ValueError(record)
     if None in (block.key, block.salt, block.spared) or not is_stamp(block.time):
         raise ValueError(record)
     if block.uid is not None and not re.fullmatch(UID, block.uid):
+        raise ValueError(record)
+    if not re.fullmatch(CHANGE_TIMES, block.change_times):
         raise ValueError(record)
     return block
 
@@ -4363,6 +4429,8 @@ def entry_blocks(store: Store, rows: list[Entry], template: Block) -> Iterator[B
                 version=row.version,
                 until=int(min(history.end_of(row), rejected, tick + 1)),
                 follows=max([row.follows, *(twin.version for twin in twins)]),
+                is_first_scope=int(scope not in scopes_of(row, for_imports=False)),
+                change_times=current.change_times,
             )
 
 
@@ -4632,7 +4700,8 @@ def restore(path: str, file: str) -> Restored:
 def twin_rows(one: History, other: History) -> Iterator[tuple[Entry, Entry]]:
     """Rows with the same words and scope. A store that had both may have kept them apart."""
     for row, twin in product(one.rows, other.rows):
-        if scopes_of(row).isdisjoint(scopes_of(twin)):
+        scopes = scopes_of(row, for_imports=not was_typed(twin.uid, twin.times))
+        if scopes.isdisjoint(scopes_of(twin, for_imports=not was_typed(row.uid, row.times))):
             continue
         if fingerprint(row.text) != fingerprint(twin.text):
             continue
@@ -4705,6 +4774,7 @@ class Merge:
         self.histories = histories(self.portable.values())
         self.new_keys: dict[str, str] = {}
         self.forgotten: list[Entry] = []
+        self.new_blocks: list[Block] = []
         self.changes: list[Change] = []
         copies = defaultdict(list)
         for row in arriving:
@@ -4720,15 +4790,38 @@ class Merge:
         self.drop_forgotten(list(self.histories))
         self.join_twins()
         self.drop_forgotten({key.partition("/")[0] for key in self.new_keys.values()})
+        write_blocks(self.store.db, self.new_blocks)
         self.save()
+        self.break_rings()
         self.keep_one_handoff_a_project()
+
+    def break_rings(self) -> None:
+        """Machines may each have replaced one entry with another, so that none is left.
+
+        One store would have refused the last of those commands, and so that one is undone.
+        """
+        editor = Editor(self.store)
+        for _, changed in self.changes:
+            ring: list[Entry] = []
+            row = self.store.find(changed.id, is_old=0) if changed.superseded_by else None
+            while row and row not in ring:
+                ring.append(row)
+                successor = self.store.find(row.superseded_by or 0)
+                row = successor and self.store.current(successor)
+            if row and row == ring[0] and len(ring) > 1:
+                last = max(ring, key=lambda row: (row.times.get("superseded", 0), row.uid))
+                editor.change(last, "sync", status="approved", superseded_by=None, valid_until=None)
+        self.changes += editor.changes
 
     def keep_one_handoff_a_project(self) -> None:
         """Two machines may each have approved one. Release 1.3.0 allowed any number, which stay."""
         editor = Editor(self.store)
         handoffs = self.store.select(categories=["handoff"], live_at=now(), kind="fact")
-        for handoff in sorted(handoffs, key=lambda h: (last_decision(h), h.uid), reverse=True):
-            if handoff.times.get("approved", 0) > LONG_AGO and self.store.get(handoff.id).stands:
+        approvals = [
+            (handoff.times.get("approved", 0), handoff.uid, handoff) for handoff in handoffs
+        ]
+        for approved, _, handoff in sorted(approvals, reverse=True):
+            if approved > LONG_AGO and self.store.get(handoff.id).stands:
                 editor.put_in_place(handoff, None)
         self.changes += editor.changes
 
@@ -4736,6 +4829,7 @@ class Merge:
         for uid in filter(self.histories.__contains__, uids):
             if forgotten := self.blocklist.forgotten_rows(self.histories[uid]):
                 self.forgotten += (self.stored[r.key] for r in forgotten if r.key in self.stored)
+                self.new_blocks += self.blocklist.blocks_for_other_wordings(forgotten)
                 if left := [row for row in self.histories.pop(uid).rows if row not in forgotten]:
                     self.histories[uid] = History.merging(left)
 
@@ -4824,12 +4918,13 @@ class Merge:
             return None
         edits = [row for row in self.made_from[number] if row.uid == former.uid]
         successors = [self.store.current(row) for row in self.made_from[number] if row not in edits]
-        standing = [row.id for row in successors if row.stands]
+        # In the order of their uids, so that every machine gives the same advice.
+        standing = [row.id for row in sorted(successors, key=attrgetter("uid")) if row.stands]
         if len(standing) > 1:
-            both = " and ".join(map(str, standing))
+            both = " and ".join(map(str, sorted(standing)))
             settle = f"to keep one: `memstore approve {standing[-1]} --replaces {standing[0]}`"
             message = f"entry {number} was replaced by both {both}, which stay; {settle}"
-            return Conflict([number, *standing], message)
+            return Conflict([number, *sorted(standing)], message)
         current = self.store.current(former)
         reworded = [row.id for row in edits if row.text not in (former.text, current.text)]
         if standing and edits:
@@ -4905,7 +5000,7 @@ class Sync:
         self.conflicts = merge.conflicts()
         if self.forgotten:
             owe_scrub(self.store)
-        if new_blocks or self.changes or self.forgotten:
+        if new_blocks or merge.new_blocks or self.changes or self.forgotten:
             self.own_lines = self.lines()
 
     @property
@@ -5362,7 +5457,9 @@ def strong_matches(view: View, request: str) -> list[Match]:
         is_wanted = match.is_strong
         if not match.entry.scope and is_private_life(view, match.entry):
             # Each word of life in the prompt stands in for evidence, and each of work cancels some.
-            is_wanted = match.score > (1 - about_life) * ranker.strong
+            # One word that is shared by chance, as in "build it", is never enough.
+            needed = max(ranker.strong, 1.5 * ranker.rare_word)
+            is_wanted = match.score > (1 - about_life) * needed
         if is_wanted:
             chosen.append(match)
     return chosen
@@ -5497,26 +5594,23 @@ ONE_AT_A_TIME = (
 )
 
 
+def telling_stems(text: str) -> list[str]:
+    words = split_words(re.sub(NEGATION, "not", text))
+    return [stem(word) for word in words if word not in IDLE_WORDS]
+
+
 def replacement(older: Entry, newer: Entry) -> str:
     """Why the newer may replace the older, "same" or "outdated". Empty without strong evidence."""
     if not are_comparable(older, newer):
         return ""
-    old, new = (
-        [
-            stem(word)
-            for word in split_words(re.sub(NEGATION, "not", text))
-            if word not in IDLE_WORDS
-        ]
-        for text in (older.text, newer.text)
-    )
+    old, new = telling_stems(older.text), telling_stems(newer.text)
     # "Daily, drinks tea" is the same as "drinks tea daily". Other orders may change the sense.
     if old and old in (new, new[1:] + new[:1], new[-1:] + new[:-1]):
         return "same"
     if old and [word for word in old if word != "not"] == [word for word in new if word != "not"]:
         return "outdated"
-    before, after = (
-        re.fullmatch(ONE_AT_A_TIME, e.text.replace("now ", "")) for e in (older, newer)
-    )
+    before = re.fullmatch(ONE_AT_A_TIME, older.text.replace("now ", ""))
+    after = re.fullmatch(ONE_AT_A_TIME, newer.text.replace("now ", ""))
     if before and after and before.groups() == after.groups() and "not" not in old:
         return "" if set(new) < set(old) else "outdated"
     return ""
@@ -5527,7 +5621,7 @@ def are_comparable(one: Entry, other: Entry) -> bool:
     return (one.scope, one.kind) == (other.scope, other.kind) and not is_journal
 
 
-class Couple(NamedTuple):
+class Pair(NamedTuple):
     """Two close entries. The verdict is "same", "outdated", "apart" or, if unsure, "similar"."""
 
     older: Entry
@@ -5535,10 +5629,10 @@ class Couple(NamedTuple):
     verdict: str
 
 
-def candidate_couples(store: Store, live: list[Entry]) -> list[Couple]:
-    """Each live entry with its closest, the closest couples first.
+def candidate_pairs(store: Store, live: list[Entry]) -> list[Pair]:
+    """Each live entry with its closest, the closest pairs first.
 
-    In a project's store everything is alike, so a couple is "similar" only if it stands out: both
+    In a project's store everything is alike, so a pair is "similar" only if it stands out: both
     are much closer to each other than to any third entry.
     """
     lookalikes, scores, runner_up = Lookalikes(store, statements=len(live)), {}, {}
@@ -5549,13 +5643,13 @@ def candidate_couples(store: Store, live: list[Entry]) -> list[Couple]:
             older, newer = sorted((entry, other), key=attrgetter("dated", "id"))
             if are_comparable(older, newer):
                 scores[older, newer] = score
-    couples = []
+    pairs = []
     for (older, newer), score in sorted(scores.items(), key=itemgetter(1), reverse=True):
         third = max(runner_up.get(older, 0), runner_up.get(newer, 0))
         stands_out = score >= LIKELY_RELATED and third < RUNNER_UP_SHARE * score
         verdict = replacement(older, newer) or ("similar" if stands_out else "apart")
-        couples.append(Couple(older, newer, verdict))
-    return couples
+        pairs.append(Pair(older, newer, verdict))
+    return pairs
 
 
 # -- Record of use ---------------------------------------------------------------------------------
@@ -5731,8 +5825,11 @@ def never_recalled(store: Store, live: list[Entry]) -> list[Entry]:
 # about to run that command or change such a file. This section decides whether it is about to.
 
 # The pieces of a shell line. Each alternative reads on without going back, so time is linear.
+# Within double quotes, "$(...)" may hold quotes of its own, and often a whole here-document.
 SHELL_PIECE = r"""(?sx)
-    (?P<quoted> '[^']*'? | "(?:[^"\\]+|\\.?)*"? | \\.? )
+    (?P<quoted> (?<=\$)'(?:[^'\\]+|\\.?)*'? | '[^']*'? | \\.?
+      | "(?: [^"\\$]+ | \\.? | \$\(cat[ ]*<<\W{0,3}(?P<last>\w+).*?(?:\n\t*(?P=last)\n|\Z)
+           | \$(?:\([^()]*\))? )*"? )
   | (?P<heredoc> <<-?[ \t]*['"\\]?(?P<delimiter>[A-Za-z_][^\s'"<;&|()]*)['"]? )
   | (?P<end> [\n;&|()`] )
   | (?P<space> [ \t\r]+ | <<< | [<>] )
@@ -5779,13 +5876,22 @@ def skip_heredocs(line: str, position: int, delimiters: list[str]) -> int:
 
 def glob_choices(globs: str) -> list[str]:
     """The globs in a list with commas, once each "{a,b}" is written out."""
-    choices: list[str] = []
-    for glob in re.findall(r"(?:\{[^{}]*\}|[^,])+", globs):
-        pieces = re.split(r"\{([^{}]*)\}", glob.strip().replace("\\", "/"))
-        # Every second piece was inside braces.
-        options = [text.split(",") if n % 2 else [text] for n, text in enumerate(pieces)]
-        choices += map("".join, islice(product(*options), MOST_GLOB_CHOICES))
-    return choices
+    # Within the innermost braces: the finished choices, and the starts of those being read.
+    finished: list[str] = []
+    starts, outer = [""], []
+    for piece in re.split("([{},])", globs.replace("\\", "/")):
+        if piece == "{":
+            outer.append((finished, starts))
+            finished, starts = [], [""]
+        elif piece == ",":
+            finished, starts = finished + starts, [""]
+        elif piece == "}" and outer:
+            endings = finished + starts
+            finished, starts = outer.pop()
+            starts = list(map("".join, islice(product(starts, endings), MOST_GLOB_CHOICES)))
+        else:
+            starts = [start + piece if start else piece.lstrip() for start in starts]
+    return [glob.strip() for glob in finished + starts]
 
 
 def matches_pattern(
@@ -5822,17 +5928,19 @@ def name_matches(pattern: str, name: str) -> bool:
 
 def path_matches(glob: str, path: list[str]) -> bool:
     """A glob that ends in a plain name may be a folder's, and takes all that is inside."""
-    pattern = [part for part in glob.split("/") if part not in ("", ".")]
+    parts = glob.replace("**.", "**/*.").split("/")
+    pattern = [part for part in parts if part not in ("", ".")]
     if pattern and (glob.endswith("/") or "*" not in pattern[-1]):
         pattern.append("**")
     return matches_pattern(pattern, path, "**", name_matches)
 
 
 class Action:
-    """A tool call: a shell line, and the files that it changes, from the project's top folder."""
+    """A tool call: a shell line, and the files that it changes, from the project's `top` folder."""
 
-    def __init__(self, line: str, paths: Iterable[str]) -> None:
+    def __init__(self, line: str, paths: Iterable[str] = (), top: str = "") -> None:
         self.line = line
+        self.top = top
         self.paths = [path.split("/") for path in paths]
 
     @cached_property
@@ -5854,9 +5962,8 @@ class Action:
         if self.line and rule.on_command and any(map(self.runs, rule.on_command.split(", "))):
             return True
         if self.paths and rule.on_path:
-            return any(
-                path_matches(*pair) for pair in product(glob_choices(rule.on_path), self.paths)
-            )
+            globs = (glob.removeprefix(self.top) for glob in glob_choices(rule.on_path))
+            return any(path_matches(glob, path) for glob in globs for path in self.paths)
         return False
 
 
@@ -5951,12 +6058,7 @@ class Recall:
             if limit == 0:
                 return corrections
             if request.brief:
-                facts = (
-                    self.brief_candidates()[:limit] if request.focus else self.brief_in_turns(limit)
-                )
-                handoffs = list(map(listed, self.facts.entries(categories=["handoff"])))
-                handoffs = handoffs[:limit]
-                return handoffs + corrections + facts[: limit and limit - len(handoffs)]
+                return self.brief(corrections, limit)
             if request.words is None:
                 return corrections + list(map(listed, islice(self.facts.entries(), limit)))
             if request.related and is_strict:
@@ -5964,6 +6066,13 @@ class Recall:
             if request.related:
                 return corrections + related(self.facts, words, limit or 0, meaning)
             return corrections + search(self.facts, words, limit)
+
+    def brief(self, corrections: list[Match], limit: int | None) -> list[Match]:
+        handoffs = list(map(listed, self.facts.entries(categories=["handoff"])))[:limit]
+        facts = self.brief_candidates() if self.request.focus else self.brief_in_turns(limit)
+        if limit is not None:
+            facts = facts[: limit - len(handoffs)]
+        return handoffs + corrections + facts
 
     def corrections(self) -> list[Entry]:
         if self.request.no_corrections:
@@ -5988,9 +6097,11 @@ class Recall:
     def by_merit(self, entries: Iterable[Entry]) -> list[Entry]:
         """The most important and the most used compete, by importance and activation together."""
         unique = {entry.id: entry for entry in entries}.values()
-        return sorted(
-            unique, key=lambda e: (e.importance + self.activation(e), e.importance, e.id)
-        )[::-1]
+
+        def merit(entry: Entry) -> tuple[float, int, int]:
+            return entry.importance + self.activation(entry), entry.importance, entry.id
+
+        return sorted(unique, key=merit, reverse=True)
 
     def activation(self, entry: Entry) -> float:
         return math.log1p(self.strengths.get(entry.id, 0))
@@ -6065,8 +6176,7 @@ def in_written_order(rules: list[Entry]) -> list[Entry]:
     """By importance and then newest, except that the rules of one import keep their order."""
 
     def origin(rule: Entry) -> str:
-        was_added = rule.uid.startswith(f"{rule.times.get('approved', 0):014x}")
-        return rule.source_id or (rule.uid if was_added else rule.created)
+        return rule.source_id or (rule.uid if was_typed(rule.uid, rule.times) else rule.created)
 
     newest = {origin(rule): rule.id for rule in sorted(rules)}
     return sorted(rules, key=lambda rule: (-rule.importance, -newest[origin(rule)], rule.uid))
@@ -6213,9 +6323,8 @@ def task_prompt(task: str, items: Iterable[str]) -> str:
 
 
 def statement(entry: Entry) -> str:
-    return prompt_line(entry._replace(kind="fact", origin="stated", category=None)).removeprefix(
-        "- "
-    )
+    plain_fact = entry._replace(kind="fact", origin="stated", category=None)
+    return prompt_line(plain_fact).removeprefix("- ")
 
 
 def may_be_asked_about(store: Store, entry: Entry, *, sensitive: bool | None) -> bool:
@@ -6230,10 +6339,10 @@ def cues_prompt(entries: Sequence[Entry]) -> str:
     return task_prompt(CUES_TASK, [*notes, "", f"Now write the JSON lines for ids {ids}."])
 
 
-def pairs_prompt(couples: Iterable[Couple]) -> str:
+def pairs_prompt(pairs: Iterable[Pair]) -> str:
     items = (
         f"{number}. A: {statement(older)}\n   B: {statement(newer)}"
-        for number, (older, newer, _) in enumerate(couples, 1)
+        for number, (older, newer, _) in enumerate(pairs, 1)
     )
     return task_prompt(PAIRS_TASK, items)
 
@@ -7958,29 +8067,29 @@ TIDY_HEADINGS = {
 }
 
 
-def judged_by_model(call: Call, couples: list[Couple]) -> Iterator[Couple]:
+def judged_by_model(call: Call, pairs: list[Pair]) -> Iterator[Pair]:
     """A pair that the model may not see, or does not answer for, keeps the verdict of its words."""
-    for start in range(0, len(couples), BATCH_OF_PAIRS):
-        call.console.progress("asking; pairs judged:", start, len(couples), every=1)
+    for start in range(0, len(pairs), BATCH_OF_PAIRS):
+        call.console.progress("asking; pairs judged:", start, len(pairs), every=1)
         asked, sensitive = [], call["sensitive"]
-        for couple in couples[start : start + BATCH_OF_PAIRS]:
-            if all(may_be_asked_about(call.store, e, sensitive=sensitive) for e in couple[:2]):
-                asked.append(couple)
+        for pair in pairs[start : start + BATCH_OF_PAIRS]:
+            if all(may_be_asked_about(call.store, e, sensitive=sensitive) for e in pair[:2]):
+                asked.append(pair)
             else:
-                yield couple
+                yield pair
         if asked:
             reply = ask_model(call, pairs_prompt(asked))
             verdicts = read_verdicts(reply)
             if verdicts.keys().isdisjoint(range(1, len(asked) + 1)):
                 raise unusable(reply)
-            for number, couple in enumerate(asked, 1):
-                yield couple._replace(verdict=verdicts.get(number, couple.verdict))
+            for number, pair in enumerate(asked, 1):
+                yield pair._replace(verdict=verdicts.get(number, pair.verdict))
 
 
 def tidy_findings(call: Call, live: list[Entry]) -> Iterator[tuple[str, list[Entry], str]]:
     """For each, its heading, its entries, and the arguments of the command that settles it."""
-    couples = candidate_couples(call.store, live)
-    for older, newer, verdict in judged_by_model(call, couples) if call["command"] else couples:
+    pairs = candidate_pairs(call.store, live)
+    for older, newer, verdict in judged_by_model(call, pairs) if call["command"] else pairs:
         if verdict == "similar":
             yield "outdated", [older, newer], f"show {older.id}"
         elif verdict != "apart":
@@ -8339,7 +8448,7 @@ class Event:
         elif tool == "apply_patch":
             files = re.findall(PATCHED_FILE, command)
         if not files:
-            return Action(command if tool in SHELL_TOOLS else "", ())
+            return Action(command if tool in SHELL_TOOLS else "")
         top = repository_top(self.folder) or os.path.realpath(self.folder)
         top, paths = os.path.join(top, ""), []
         for file in set(files):
@@ -8347,7 +8456,7 @@ class Event:
             path = os.path.join(os.path.realpath(folder), name)
             if os.path.normcase(path).startswith(os.path.normcase(top)):
                 paths.append(clean_name(path[len(top) :]).replace(os.sep, "/"))
-        return Action("", paths)
+        return Action("", paths, top.replace(os.sep, "/"))
 
     def adding(self, context: str, notice: str) -> Record:
         """The `context` is for the model, and the `notice` for the operator alone."""
@@ -8631,8 +8740,10 @@ class Hook:
         self.event = event
         self.record = UseRecord(call.path)
         self.request = call.request(None, event.folder)
-        if event.host == "cursor":  # It runs Claude Code's line, but gets no tool hook from us.
-            self.request = self.request._replace(hold=False)
+        if event.host == "cursor" and self.request.hold:
+            # Cursor also runs Claude Code's line. The tool hook and scopes of that are not its own.
+            project = [self.request.project] if self.request.project else []
+            self.request = self.request._replace(hold=False, scope=project)
 
     @cached_property
     def store(self) -> Store:
@@ -9081,15 +9192,13 @@ class McpServer:
         wanted = fingerprint(words.removeprefix("- ").removesuffix(" [inferred]"))
         exact = []
         for entry in found:
-            lines = (
-                prompt_line(entry._replace(origin="stated"), dated=d)[2:] for d in (False, True)
-            )
+            stated = entry._replace(origin="stated")
+            lines = [prompt_line(stated, dated=dated).removeprefix("- ") for dated in (False, True)]
             if wanted in map(fingerprint, (entry.text, *lines)):
                 exact.append(entry)
         # The same text may stand here and in every project, and then this project's is meant.
-        candidates = (
-            [entry for entry in exact if entry.scope] or exact or list(with_all_words(found, words))
-        )
+        in_project = [entry for entry in exact if entry.scope]
+        candidates = in_project or exact or list(with_all_words(found, words))
         return candidates[0] if len(candidates) == 1 else None
 
     def propose(self, store: Store, given: Record) -> str:
@@ -9334,6 +9443,11 @@ class Cursor(Host):
         # Only its command-line agent has rules, and that makes the file itself.
         self.rules_file = config if os.path.exists(config) else ""
 
+    def hook_words(self) -> list[str]:
+        """With scopes of its own, its line must not look like Claude Code's. See `Hook`."""
+        words = super().hook_words()
+        return [word for word in words if word != "--hold"] if self.scopes else words
+
     def hook(self, event: str) -> Record:
         return {"command": self.hook_line()}
 
@@ -9385,7 +9499,7 @@ OLD_LEDGER = ".memstore-setup.json"
 # In Claude Code's `env`, only while it is `--exclusive` that keeps its own memory off.
 MEMORY_WAS = "MEMSTORE_AUTO_MEMORY_WAS"
 # Our braces and `|| exit 1`, and what an operator may have added: variables, or a file for errors.
-AROUND_A_COMMAND = r"^([{&] )?(\w+=\S* )*|( \d?>>? ?[^\s;>]+)*( \|\| (exit \d|true))?(; \})?$"
+AROUND_A_COMMAND = r"^([{&] )?(\w+=\S* )*|( \d?>>? ?[^\s;>]+| \|\| exit \d| \|\| true|; \})*$"
 STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/'
 PAST_TENSES = {"add": "Added", "replace": "Replaced", "remove": "Removed"}
 

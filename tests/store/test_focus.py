@@ -69,6 +69,11 @@ class Brief(InARepository):
         self.assertEqual(self.sent(prompt_event("fix the failing build")), [])
         self.assertEqual(self.sent(prompt_event("when are my partner's night shifts?")), [PRIVATE])
 
+    def test_one_word_that_private_life_shares_by_chance_brings_nothing(self):
+        self.load("Operator is building a shed", *project_facts(20))
+        self.ask(start_event())
+        self.assertEqual(self.sent(prompt_event("build it")), [])
+
     def test_an_old_fact_about_work_is_found_behind_much_private_life(self):
         self.load(WORK, *(f"Operator's cousin {n} keeps bees" for n in range(600)))
         self.assertEqual(self.sent(start_event()), [WORK])

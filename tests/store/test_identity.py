@@ -1,6 +1,7 @@
 """An entry stays the same entry through edits, on every machine and in every copy."""
 
 import json
+import re
 import shutil
 import socket
 from datetime import timedelta
@@ -54,6 +55,7 @@ class LaterChangesHold(MachinesTest):
         self.a.ok("forget", "--id", 2)
         self.sync_all()
         self.assertEqual(self.holders("bees"), [])
+        self.assertEqual([m.propose("Keeps zqxbees")["blocked"] for m in self.machines], [1, 1, 1])
 
 
 class ChangesThatCannotBothHold(MachinesTest):
@@ -127,8 +129,56 @@ class ChangesThatCannotBothHold(MachinesTest):
         self.assertEqual(self.a.live("--scope", "app"), ["Stopped at the lexer"])
         self.assertEqual(self.a.view(), self.b.view())
 
+    def test_extending_an_older_handoff_does_not_make_it_the_newer(self):
+        self.a.add("Stopped at the parser", "--category", "handoff")
+        self.b.add("Stopped at the printer", "--category", "handoff")
+        self.a.ok("edit", 1, "--until", "30d")
+        self.sync_all()
+        self.assertEqual(self.a.live(), ["Stopped at the printer"])
+
+    def moved_twice(self):
+        self.a.add("Lives in Berlin")
+        self.sync_all()
+        self.a.ok("supersede", 1, "Lives in Hamburg")
+        self.b.ok("supersede", 1, "Lives in Munich")
+
+    def test_both_machines_may_follow_the_advice_on_two_successors(self):
+        self.moved_twice()
+        self.a.sync()
+        for machine in (self.b, self.a):
+            warning = machine.ok("sync", self.shared).err
+            advised = re.search(r"approve (\d+) --replaces", warning)[1]
+            self.assertEqual(int(advised), machine.id_of("Lives in Munich"))
+
+    def test_of_two_entries_that_replace_each_other_the_first_choice_holds(self):
+        self.moved_twice()
+        self.sync_all()
+        for machine in (self.a, self.b):
+            machine.ok("approve", 2, "--replaces", 3)
+        self.sync_all()
+        self.assertEqual([m.live() for m in self.machines], [["Lives in Hamburg"]] * 3)
+
 
 class Twins(MachinesTest):
+    def test_what_is_typed_into_the_scope_that_a_proposal_left_is_another_entry(self):
+        for forgetter, left in ((None, "alpha beta"), ("a", "alpha"), ("b", "beta")):
+            self.start_afresh()
+            self.a.propose("Uses tabs", scope="alpha")
+            self.a.ok("edit", 1, "--scope", "beta")
+            self.a.ok("approve", 1)
+            self.b.add("Uses tabs", "--scope", "alpha")
+            if forgetter:
+                getattr(self, forgetter).ok("forget", "--id", 1)
+            self.sync_all()
+            self.assertCountEqual([entry["scope"] for entry in self.c.json("list")], left.split())
+
+    def test_forgetting_the_source_of_a_later_import_leaves_what_was_typed(self):
+        self.b.add("Likes tea")
+        self.a.propose("Likes tea", source_id="chat")
+        self.a.ok("forget", "--source", "chat")
+        self.sync_all()
+        self.assertEqual(self.a.live(), ["Likes tea"])
+
     def test_typing_the_words_again_elsewhere_undoes_no_flag(self):
         self.a.add("Never force-push", "--on-command", "git push", "--importance", 3)
         self.b.add("Never force-push", "--category", "git")
@@ -206,6 +256,17 @@ class ForgettingWhatHasMovedOn(MachinesTest):
                 machine.ok(*argv)
             self.sync_all()
             self.assertEqual((len(self.a.live("--scope", "new")), self.holders("zqx")), (left, []))
+
+    def test_a_move_that_the_forgetting_store_had_overridden_saves_nothing(self):
+        for flag in ("--scope", "--source"):
+            self.start_afresh()
+            self.a.add("Keeps zqxbees")
+            self.a.ok("edit", 1, flag, "alpha")
+            self.sync_all()
+            self.a.ok("edit", 2, flag, "beta")
+            self.a.ok("forget", flag, "beta", "--yes")
+            self.sync_all()
+            self.assertEqual(self.holders("zqxbees"), [])
 
     def test_a_proposal_that_was_given_a_scope_takes_its_unscoped_twin_along(self):
         for machine in (self.a, self.b):

@@ -435,6 +435,7 @@ class MovedSettings(SetupTest):
         ours = [
             "memstore -q hook --here || exit 1",
             "{ A=1 /old/bin/memstore --db /a.db -q hook 2>>/errors || exit 1; }",
+            "{ memstore -q hook || exit 1; } 2>/dev/null",
             'python3.12 "/my tools/memstore.py" hook',
         ]
         others = [
@@ -735,13 +736,13 @@ class WrittenCommands(CopiedProgramTest):
             fields["timestamp"] = "2026-01-01T00:00:00Z"
         return json.dumps({"hook_event_name": name, "prompt": "Hello", **fields})
 
-    def fire(self, host, name, shell=None):
+    def fire(self, host, name, shell=None, event=None):
         """Without a shell, it is the system's own: sh, or cmd on Windows."""
         (hook,) = self.hooks(host, name)
         command = [*shell, hook["command"]] if shell else hook["command"]
         if "args" in hook:
             command = [hook["command"], *hook["args"]]
-        return self.start(command, self.event(host, name), self.home)
+        return self.start(command, event or self.event(host, name), self.home)
 
     def assert_brief(self, result):
         self.assertEqual(result.returncode, 0, result)
@@ -821,6 +822,15 @@ class WrittenCommands(CopiedProgramTest):
         for host, expected in ("gemini", {"sells", "dries"}), ("claude-code", set()):
             for sent in (self.fire(host, "SessionStart").stdout, self.recalled(host)):
                 self.assertEqual(set(re.findall("sells|dries", sent)), expected)
+
+    def test_cursor_runs_claude_codes_line_without_its_scopes(self):
+        self.add("Operator dries tomatoes", "--scope", "home", "--importance", 3)
+        self.ok("setup", "claude-code", "--scope", "home")
+        as_cursor = self.event("cursor", "sessionStart")
+        brief = self.fire("claude-code", "SessionStart", event=as_cursor).stdout
+        self.assertEqual(re.findall("emoji|dries", brief), ["emoji"])
+        self.ok("setup", "cursor", "--scope", "home")
+        self.assertIn("dries", self.fire("cursor", "sessionStart").stdout)
 
     def test_a_script_runs_from_any_folder(self):
         shutil.copy(ROOT / "memstore.py", self.script)

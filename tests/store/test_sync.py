@@ -186,7 +186,7 @@ class Disagreements(MachinesTest):
         self.assertEqual(self.a.live(), ["Lives in Oslo", "Lives in Rome"])
         self.b.ok(*shlex.split(warning.split("`")[1])[1:])
         self.sync_all()
-        self.assertEqual(self.c.live(), ["Lives in Oslo"])
+        self.assertEqual(self.c.live(), ["Lives in Rome"])
 
 
 class Forgetting(MachinesTest):

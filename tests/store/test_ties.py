@@ -45,6 +45,9 @@ class Matching(unittest.TestCase):
             "echo it\\'s; git commit",
             "cat <<EOF\nit's\nEOF\ngit commit",
             "make # it's slow\ngit commit",
+            'DATE="$(date "+%F %T")" git commit',
+            "echo $'it\\'s' && git commit",
+            'say "$(cat <<EOF\na 5" screen\nEOF\n)" && git commit',
         ):
             self.assertTrue(governs(line, on_command="git commit"), line)
 
@@ -65,6 +68,7 @@ class Matching(unittest.TestCase):
             "cat <<'EOF' > notes\ngit commit\nEOF",
             "echo a\\; git commit",
             "echo 'unclosed; git commit",
+            'say "$(cat <<\'EOF\'\nRun "lint && git commit now" :)\nEOF\n)"',
         ):
             self.assertFalse(governs(line, on_command="git commit"), line)
 
@@ -75,6 +79,8 @@ class Matching(unittest.TestCase):
             ("**/*.{ts,tsx}, Makefile", "a.ts x/a.tsx Makefile", "a.t x/Makefile"),
             ("./web/", "web/a web/x/a", "webs/a api/web/a"),
             ("app/[id]/*.j?", "app/[id]/a.js", "app/x/a.js app/[id]/a.json"),
+            ("src/**.ts", "src/a.ts src/x/a.ts", "a.ts src/a.js"),
+            ("{src,lib/{a,b}}/*", "src/x lib/b/x", "lib/x lib/c/x"),
             ("v[12].txt", "v1.txt", "v3.txt"),
         ):
             for path in (*matching.split(), *others.split()):
@@ -84,7 +90,18 @@ class Matching(unittest.TestCase):
         self.assertFalse(governs(path="a" * 250, on_path="*a" * 200 + "b"))
         self.assertFalse(governs(path="a/" * 200 + "a", on_path="**/a/" * 90 + "b"))
         self.assertFalse(governs(path="c", on_path="{a,b}" * 99))
-        for piece in ("'", '"\\', "<<a ", "<<a\n", "a=b ", "#\n", "\\", "$("):
+        for piece in (
+            "'",
+            '"\\',
+            "<<a ",
+            "<<a\n",
+            "a=b ",
+            "#\n",
+            "\\",
+            "$(",
+            '"$(',
+            '"$(cat <<a\n',
+        ):
             self.assertFalse(governs(piece * 20_000, on_command="git commit"))
 
     def test_random_quoted_words_read_as_the_shell_reads_them(self):
@@ -132,6 +149,10 @@ class Holding(AssistantTest):
         event = tool_event("replace", "4", {"hook_event_name": "BeforeTool"}, file_path="a.sql")
         answer = json.loads(self.ok("hook", *SETUP_FLAGS, stdin=event).out)
         self.assertEqual((answer["decision"], statements_in(answer["reason"])), ("deny", [SQL]))
+
+    def test_a_full_path_into_the_project_matches_too(self):
+        self.add("Keep it sorted", "--on-path", self.top.resolve() / "*.txt")
+        self.assertEqual(len(self.held("Write", file_path=str(self.top / "words.txt"))), 1)
 
     def test_reading_other_folders_and_a_patch_s_text_match_nothing(self):
         self.assertEqual(self.held("Read", file_path="a.sql"), [])
