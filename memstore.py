@@ -1158,6 +1158,7 @@ NO_VALUE = (
     r"|committed|encrypted|rotated|missing|optional|passed|provided|set (?:in|by|via)|use|commit"
     r"|hardcoded?|str|string|in (?:the )?(?:env\w*|\.env|vault|keychain))\b(?![-\d])"
     r"|(?<=s: )(?:always|ask|do not|don't|hash|keep|load|never|rotate|store) \w"
+    r"|(?<=(?:ials|keys): )\**[a-z]+(?: \S+){3}|see \S"
     r"|['\"`]?(?:\$[{(]|(?-i:\$[A-Z_]+\b)|<[\w -]{1,40}>|\{\{|os\.|process\.env|your[-_ ]))"
 )
 # What follows "the password" in a sentence that is only about it.
@@ -4731,6 +4732,9 @@ def left_unsaid(row: Entry, twin: Entry) -> set[str]:
 
 def joined(kept: History, absorbed: History) -> tuple[History, dict[str, str]] | None:
     """Twins as one entry, and the new key of each absorbed row. None if they are not twins."""
+    for one, other in ((kept, absorbed), (absorbed, kept)):
+        if str(one.current.superseded_by).startswith(other.current.uid):
+            return None  # `supersede` may repeat the words, and still starts another entry.
     pairs = list(twin_rows(absorbed, kept))
     if not any(
         would_be_refused(a, absorbed, k, kept) or would_be_refused(k, kept, a, absorbed)
@@ -4808,7 +4812,7 @@ class Merge:
                 ring.append(row)
                 successor = self.store.find(row.superseded_by or 0)
                 row = successor and self.store.current(successor)
-            if row and row == ring[0] and len(ring) > 1:
+            if row and row == ring[0]:
                 last = max(ring, key=lambda row: (row.times.get("superseded", 0), row.uid))
                 editor.change(last, "sync", status="approved", superseded_by=None, valid_until=None)
         self.changes += editor.changes

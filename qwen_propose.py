@@ -845,6 +845,7 @@ NO_VALUE = (
     r"|committed|encrypted|rotated|missing|optional|passed|provided|set (?:in|by|via)|use|commit"
     r"|hardcoded?|str|string|in (?:the )?(?:env\w*|\.env|vault|keychain))\b(?![-\d])"
     r"|(?<=s: )(?:always|ask|do not|don't|hash|keep|load|never|rotate|store) \w"
+    r"|(?<=(?:ials|keys): )\**[a-z]+(?: \S+){3}|see \S"
     r"|['\"`]?(?:\$[{(]|(?-i:\$[A-Z_]+\b)|<[\w -]{1,40}>|\{\{|os\.|process\.env|your[-_ ]))"
 )
 # What follows "the password" in a sentence that is only about it.
@@ -1161,6 +1162,7 @@ LABEL = re.compile(r"([^:,.]{1,50}?|\S{1,80})(?::| [-–—]+) ")  # As in "Form
 PROHIBITION = pattern(r"(?:always|never|don't|do not|avoid|prefer)\b")
 A_FAULT = pattern(r"(?:always|never) \w+[^s\W]s\b")  # As in "Never finishes on Windows".
 DEMAND = pattern(r"\b(?:must|should)\b|(?:^|[,;:(—-] ?)(?:always|never|don't|do not|avoid|prefer) ")
+EXPLAINS_A_COMMAND = re.compile(r"`\w+ [^`]*`[^:]{0,80}: ")  # As in "`make test`: run the tests".
 CONDITION = pattern(r"(?:when|whenever|if|for|before|after|to|in|on|unless|once|while)\b")
 DESCRIBES = pattern(r"\b(?:is|are|was|has|uses|runs|lives?|contains|provides)\b|^`|^[^:]{1,30}: ")
 # Such a verb is a noun when it opens a label or a phrase of two words, as in "State management".
@@ -1189,6 +1191,8 @@ def is_an_instruction(words: str, purpose: str = "") -> bool:
     plain = CODE_SPAN.sub("`code`", EMPHASIS.sub("", words[:MAX_TEXT_CHARS]))
     said = [each for each in map(tidy, sentences(plain)) if not ABOUT_THE_OPERATOR.match(each)]
     said = [each for each in said if PROHIBITION.match(each) or not NO_SUBJECT.match(each)]
+    if EXPLAINS_A_COMMAND.match(words):
+        purpose = "description"
     if purpose in ("tasks", "problems"):
         return any(PROHIBITION.match(each) and not A_FAULT.match(each) for each in said)
     if not said or purpose == "orders" or any(map(DEMAND.search, said)):
@@ -2131,8 +2135,10 @@ class Outline:
             words = block.as_lead_in()[: MAX_TEXT_CHARS + 1]
             said = re.findall(rf"\w+|[{NO_SIGNS}]", words.lower())
             is_plain = PLAIN_HEADING_WORDS.issuperset(said) and words.lower() not in SETTINGS
-            is_a_label = NAMES_THE_FILE.fullmatch(f"{'#' * int(block.level)} {words}")
-            if not is_plain and not (block.kind == HEADING and is_a_label):
+            if block.kind == HEADING:
+                is_plain |= bool(NAMES_THE_FILE.fullmatch(f"{'#' * int(block.level)} {words}"))
+            # Below a heading, even a plain "Rules:" says what its items are to that subject.
+            if not is_plain or (needed and block.ends_in_colon):
                 needed.append(words)
         return " ".join(needed)
 

@@ -60,6 +60,7 @@ LOOK_ALIKES = (
     "Set API_KEY=$SHOP_KEY first",
     "Use password hashing",
     "Rotate API keys every 90 days",
+    "Credentials: You find them in the vault",
     "Pin Python to 3.11",
     "The sensor is on pin 13",
     "Run pwd to see the folder",

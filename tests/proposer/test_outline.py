@@ -26,6 +26,7 @@ class ContextTests(OutlineTestCase):
             ("# Forbidden by the agent guidelines", "Forbidden by the agent guidelines:"),
             ("## Deprecated Cursor rules", "Deprecated Cursor rules:"),
             ("## ❌", "❌:"),
+            ("## Git\n**Rules**:", "Git: Rules:"),
             ("## Development", "Development:"),
             ("Only when asked:\n### Git", "Only when asked: Git:"),
         ):
@@ -172,6 +173,7 @@ class KindTests(unittest.TestCase):
             ("- `docs/`: conventions, export notes and diagrams", FACT),
             ("**Known problems:**\n- No input validation", FACT),
             ("## Bugs\n- Never finishes on Windows", FACT),
+            ("- `make test`: run the tests", FACT),
             ("## Backlog\n- [ ] Remove the old login page", FACT),
             ("## Features\n- Convert any file", FACT),
         ):

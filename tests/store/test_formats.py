@@ -5,7 +5,7 @@ import shutil
 
 from tests.support.formats import FORMATS, frozen_store
 from tests.support.machines import MachinesTest, put_back, states_during
-from tests.support.store import StoreTest
+from tests.support.store import StoreTest, sql
 
 
 def answers(version):
@@ -52,6 +52,10 @@ class Frozen(StoreTest):
         frozen_store(2, self.db.parent / "memstore.db.snapshots" / "20260304T120000.000000Z.db")
         self.assertEqual(self.json("forget", "--id", 9, "--id", 7), {"forgotten": 4})
         self.assertEqual(self.files_holding("Debian") + self.files_holding("Sund"), [])
+
+    def test_so_is_an_edit_of_both_the_text_and_the_quote(self):
+        sql(frozen_store(2, self.db), "UPDATE entries SET quote = 'I upgraded' WHERE id = 9")
+        self.assertEqual(self.json("forget", "--id", 9), {"forgotten": 2})
 
 
 class UpgradingOnDifferentDays(MachinesTest):

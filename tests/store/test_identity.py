@@ -172,6 +172,15 @@ class Twins(MachinesTest):
             self.sync_all()
             self.assertCountEqual([entry["scope"] for entry in self.c.json("list")], left.split())
 
+    def test_a_twin_does_not_join_an_entry_with_its_own_successor(self):
+        self.a.add("Rows")
+        self.b.add("Rows")
+        self.a.ok("supersede", 1, "Rows", "--quote", "I still row")
+        self.sync_all()
+        self.assertEqual(
+            [entry["status"] for entry in self.c.json("list")], ["superseded", "approved"]
+        )
+
     def test_forgetting_the_source_of_a_later_import_leaves_what_was_typed(self):
         self.b.add("Likes tea")
         self.a.propose("Likes tea", source_id="chat")
