@@ -4719,7 +4719,8 @@ def would_be_refused(row: Entry, own: History, twin: Entry, other: History) -> b
     if row == own.rows[0]:
         # An import is skipped even if its twin has ended.
         return was_in_force or not own.current.was_approved
-    return was_in_force and (row, twin) == (own.current, other.current)
+    # An entry that has ended can be edited beside a live twin, and must not end that too.
+    return was_in_force and (row, twin) == (own.current, other.current) and not row.is_over
 
 
 def left_unsaid(row: Entry, twin: Entry) -> set[str]:

@@ -181,6 +181,15 @@ class Twins(MachinesTest):
             [entry["status"] for entry in self.c.json("list")], ["superseded", "approved"]
         )
 
+    def test_editing_an_expired_entry_does_not_end_the_words_that_were_typed_anew(self):
+        self.a.add("Rows")
+        self.a.ok("expire", 1)
+        self.sync_all()
+        self.b.add("Rows")
+        self.a.ok("edit", 1, "--category", "sport")
+        self.sync_all()
+        self.assertEqual(self.a.live(), ["Rows"])
+
     def test_forgetting_the_source_of_a_later_import_leaves_what_was_typed(self):
         self.b.add("Likes tea")
         self.a.propose("Likes tea", source_id="chat")
