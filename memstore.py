@@ -3354,6 +3354,9 @@ class Editor:
         blocks = self.blocklist.blocks_on(draft)
         earlier = (row.last_change for row in (base, *twins))
         version = self.tick(*earlier, *(block.tick for block in blocks))
+        if base.uid:
+            # Two machines whose clocks are behind would give different edits the very same tick.
+            version = self.last_tick = version + digest(repr(fields).encode())[0]
         return unshared_if_secret(timed(base, fields, version))._replace(
             uid=base.uid or f"{version:014x}{os.urandom(6).hex()}",
             version=version,
@@ -4755,7 +4758,10 @@ def joined(kept: History, absorbed: History) -> tuple[History, dict[str, str]] |
             moved = moved.with_times({**moved.times, "status": 0})  # It was only an import.
         if held := rows.get(version):
             first_scope = held.first_scope or moved.first_scope
-            moved = with_later_changes(held, moved, also=left_unsaid(held, moved))
+            taken = left_unsaid(held, moved)
+            if recency(moved)["quote"] > recency(held)["quote"]:
+                taken |= {"source_id", "said_at"}  # Or forgetting its source would miss the quote.
+            moved = with_later_changes(held, moved, also=taken)
             moved = moved._replace(first_scope=first_scope)
         rows[version], keys[row.key] = moved, moved.key
     return History.merging(rows.values()), keys

@@ -1970,11 +1970,13 @@ def ends(block: Block, opener: Block) -> bool:
         return bool(BOLD.match(block.text))
     if opener.level != LEAD_IN_LEVEL:
         return False
-    # A lead-in reaches over further lead-ins, or over a run of short orders.
+    # A lead-in reaches over further lead-ins, or over a run of fragments or short orders.
     if PROHIBITION.match(block.words) or block.ends_in_colon != opener.children[0].ends_in_colon:
         return True
-    is_short_order = len(block.words) < 80 and PURPOSES["orders"].search(opener.words[-200:])
-    return not (block.ends_in_colon or is_short_order)
+    if block.ends_in_colon:
+        return False
+    is_of_the_list = not FULL_STOP.search(block.words) or PURPOSES["orders"].search(opener.words)
+    return len(block.words) > 80 or not is_of_the_list
 
 
 def flattened(blocks: Sequence[Block]) -> Iterator[Block]:
@@ -2130,7 +2132,7 @@ class Outline:
 
     def _context(self, above: Sequence[Block]) -> str:
         """The headings and lead-ins above an item, without those that say nothing."""
-        needed = []
+        needed: list[str] = []
         for block in above:
             words = block.as_lead_in()[: MAX_TEXT_CHARS + 1]
             said = re.findall(rf"\w+|[{NO_SIGNS}]", words.lower())

@@ -61,6 +61,9 @@ class ContextTests(OutlineTestCase):
         self.assert_texts(text, "Never: In git: Push", "Never: In SQL: Drop a table", "Use tabs.")
         text = "Never:\n\nPush it.\n\nSkip a test.\n\nAlways lint."
         self.assert_texts(text, "Never: Push it.", "Never: Skip a test.", "Always lint.")
+        self.assert_texts(
+            "We sell:\n\nrye\n\nspelt\n\nUse tabs.", "We sell: rye; spelt", "Use tabs."
+        )
 
     def test_bullets_belong_to_the_numbered_item_above_them(self):
         text = "1. Never do these\n- Push to main\n2. Always do these\n- Run the tests"

@@ -136,6 +136,15 @@ class ChangesThatCannotBothHold(MachinesTest):
         self.sync_all()
         self.assertEqual(self.a.live(), ["Stopped at the printer"])
 
+    def test_two_rewordings_at_one_moment_are_both_kept(self):
+        self.a.add("Rows")
+        self.sync_all()
+        self.pace = timedelta(0)
+        self.a.ok("edit", 1, "--text", "Rows daily")
+        self.b.ok("edit", 1, "--text", "Rows weekly")
+        self.sync_all()
+        self.assertEqual(len(self.c.json("list")), 3)
+
     def moved_twice(self):
         self.a.add("Lives in Berlin")
         self.sync_all()
@@ -189,6 +198,15 @@ class Twins(MachinesTest):
         self.a.ok("edit", 1, "--category", "sport")
         self.sync_all()
         self.assertEqual(self.a.live(), ["Rows"])
+
+    def test_a_quote_keeps_its_source_when_twins_are_joined(self):
+        self.a.add("Rows", "--source", "chat")
+        self.a.ok("edit", 1, "--quote", "zqxquote")
+        self.b.add("Rows")
+        self.sync_all()
+        self.b.ok("forget", "--source", "chat")
+        self.sync_all()
+        self.assertEqual(self.holders("zqxquote"), [])
 
     def test_forgetting_the_source_of_a_later_import_leaves_what_was_typed(self):
         self.b.add("Likes tea")
