@@ -1312,9 +1312,9 @@ def sensitive_forms() -> re.Pattern[str]:
 
 
 @lru_cache(maxsize=50_000)
-def label_by_form(word: str) -> str | None:
+def label_by_form(word: str) -> str:
     match = sensitive_forms().fullmatch(word[:40])
-    return match.lastgroup if match else None
+    return str(match.lastgroup) if match else ""
 
 
 def is_order(text: str) -> bool:
@@ -1356,7 +1356,7 @@ def is_work_sense(label: str, phrase: str, text: str) -> bool:
 def built_in_reasons(text: str) -> Iterator[str]:
     words = plain_words(text)
     found = list(built_in_phrases().find(words))
-    found += ((label, word) for word in words if (label := label_by_form(word)))
+    found += [(label_by_form(word), word) for word in filter(label_by_form, words)]
     for label, phrase in dict.fromkeys(found):
         if label != "harmless" and not is_work_sense(label, phrase, text):
             yield f"{label} ({phrase})"
@@ -1847,17 +1847,20 @@ CUES_VOTE = 5  # All of an entry's cues together count as this many of its words
 
 
 def topic_terms(terms: Iterable[str]) -> list[str]:
-    topics = chain.from_iterable(topics_by_term().get(term, ()) for term in terms)
+    topics = chain.from_iterable(filter(None, map(topics_by_term().get, terms)))
     return [TOPIC_MARK + name for name in dict.fromkeys(topics)]
 
 
+@lru_cache(maxsize=50_000)
+def cue_word_terms(word: str) -> list[str]:
+    """Marked, so that only the searches that ask for cues find them. A cue needs only its stems."""
+    terms = word_terms(word) if is_unspaced(word) else word_terms(word)[::2]
+    return [] if is_filler(word) else [CUE_MARK + term for term in terms]
+
+
 def cue_terms(entry: Entry) -> list[str]:
-    """Marked, so that only the searches that ask for cues find them."""
-    words = [word for word in split_words(entry.cues or "") if not is_filler(word)]
-    terms: list[str] = []
-    for word in words:
-        terms += word_terms(word) if is_unspaced(word) else word_terms(word)[::2]
-    return [CUE_MARK + term for term in dict.fromkeys(terms)]
+    terms = chain.from_iterable(map(cue_word_terms, split_words(entry.cues or "")))
+    return list(dict.fromkeys(terms))
 
 
 def is_about_work(entry: Entry, terms: Iterable[str], cues: list[str]) -> bool:
@@ -1866,7 +1869,7 @@ def is_about_work(entry: Entry, terms: Iterable[str], cues: list[str]) -> bool:
     Life has more subjects than any list, so a fact with no clear sign of work counts as private.
     Lessons and tasks are mostly about work, and need a clear sign of life.
     """
-    words = {*terms, *text_terms(entry.category or "")}
+    words = {*terms, *text_terms(entry.category)} if entry.category else set(terms)
     if not words.isdisjoint(stems_of(RELATIVES)):
         return False
     vote = sum(map(leaning, words))
@@ -2320,7 +2323,8 @@ class Store:
         if unscreened or self.screen.own.labels:
             why = self.screen.why(entry.text, entry.quote, built_in=unscreened)
             # A tie is sent too. In a path or a command, a word such as "tax" tells of nobody.
-            why = why or self.screen.why(*entry.ties, built_in=any(map(holds_secret, entry.ties)))
+            if entry.ties and not why:
+                why = self.screen.why(*entry.ties, built_in=any(map(holds_secret, entry.ties)))
         return why or ("flagged earlier, or by a model" if entry.sensitive else "")
 
     def flags(self, entry: Entry) -> bool:
@@ -4893,7 +4897,8 @@ class Merge:
                 new = relinked(row, ids, id=ids[key], screened=old.screened if old else 0)
                 changes.append((old, new))
         changes.sort(key=lambda change: index_key(change[1]))
-        self.changes = [(old, self.store.save(new, "sync", old)) for old, new in changes]
+        moment = now()
+        self.changes = [(old, self.store.save(new, "sync", old, moment)) for old, new in changes]
         if any(old and (old.text, old.quote) != (new.text, new.quote) for old, new in changes):
             # No forget could find words that were displaced, so they must leave no trace now.
             self.store.index.purge()
