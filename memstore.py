@@ -1203,6 +1203,12 @@ SECRET_INSIDE_A_WORD = (
 CARD_NUMBER = r"(?<![\w.-])[2-6](?:[ .-]?\d){12,18}(?![\w-])"
 # With and without the slash that both base64 and paths have.
 LONG_TOKENS = (r"[A-Za-z0-9_+=-]{20,}", r"[A-Za-z0-9+/=]{20,}")
+# The patterns above are slow. Most texts have neither of these signs, and can't match them.
+NOT_PLAIN_PROSE = r"[^ -,.?A-Za-z]|\w[A-Z]|[a-z]{20}"
+PART_OF_A_SECRET_NAME = (
+    "pass|pw|pin|cv|credential|seed|recovery|maiden|security|code|combination|key|token|secret"
+    "|bearer|kennwort|geheim|zugang|contrasena|clave|senha"
+)
 
 
 def is_card_number(number: str) -> bool:
@@ -1223,6 +1229,8 @@ def looks_random(token: str) -> bool:
 
 
 def holds_secret(text: str) -> bool:
+    if not (re.search(NOT_PLAIN_PROSE, text) or re.search(PART_OF_A_SECRET_NAME, text.lower())):
+        return False
     text = re.sub(r"\*\*|(?<=\w)[*`](?=:| is | was )", "", text)  # As in "**Password**: ...".
     if not text.isprintable():  # A colour code or an invisible character must not hide one.
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
@@ -1240,13 +1248,6 @@ def holds_secret(text: str) -> bool:
 # a person, such as "owes tax", and not one about work, such as "round tax in the invoice module".
 # Where it is unclear which a text is, it is flagged.
 LARGE_SUM = r"[$€£¥₹] ?\d(?:[\d,]+\d|\d?k\b)|\d\d\d ?(?:[€£]|dollars|euros|USD|EUR|GBP)"
-# The patterns for sums and secrets take three times as long as the lists. Most texts have neither
-# of these signs, and can't match them.
-NOT_PLAIN_PROSE = r"[^ -,.A-Za-z]|\w[A-Z]|[a-z]{20}"
-PART_OF_A_SECRET_NAME = (
-    "pass|pw|pin|cv|credential|seed|recovery|maiden|security|code|combination|key|token|secret"
-    "|bearer|kennwort|geheim|zugang|contrasena|clave|senha"
-)
 # "Operator wants passwords hashed" is a rule, though it names a person.
 WISH = r"^(?:operator|i) (?:always |do(?:es)? not |do(?:es)?n t )?(?:want|prefer|expect|never)s? "
 # What stands before a listed word that is said of someone, as in "while Anna is in hospital".
@@ -1360,8 +1361,6 @@ def built_in_reasons(text: str) -> Iterator[str]:
     for label, phrase in dict.fromkeys(found):
         if label != "harmless" and not is_work_sense(label, phrase, text):
             yield f"{label} ({phrase})"
-    if not (re.search(NOT_PLAIN_PROSE, text) or re.search(PART_OF_A_SECRET_NAME, text.lower())):
-        return
     if re.search(r"\bAIDS\b", text):  # In small letters it is a common verb.
         yield "health (AIDS)"
     if re.search(LARGE_SUM, text):

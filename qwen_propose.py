@@ -890,6 +890,12 @@ SECRET_INSIDE_A_WORD = (
 CARD_NUMBER = r"(?<![\w.-])[2-6](?:[ .-]?\d){12,18}(?![\w-])"
 # With and without the slash that both base64 and paths have.
 LONG_TOKENS = (r"[A-Za-z0-9_+=-]{20,}", r"[A-Za-z0-9+/=]{20,}")
+# The patterns above are slow. Most texts have neither of these signs, and can't match them.
+NOT_PLAIN_PROSE = r"[^ -,.?A-Za-z]|\w[A-Z]|[a-z]{20}"
+PART_OF_A_SECRET_NAME = (
+    "pass|pw|pin|cv|credential|seed|recovery|maiden|security|code|combination|key|token|secret"
+    "|bearer|kennwort|geheim|zugang|contrasena|clave|senha"
+)
 
 
 def is_card_number(number: str) -> bool:
@@ -910,6 +916,8 @@ def looks_random(token: str) -> bool:
 
 
 def holds_secret(text: str) -> bool:
+    if not (re.search(NOT_PLAIN_PROSE, text) or re.search(PART_OF_A_SECRET_NAME, text.lower())):
+        return False
     text = re.sub(r"\*\*|(?<=\w)[*`](?=:| is | was )", "", text)  # As in "**Password**: ...".
     if not text.isprintable():  # A colour code or an invisible character must not hide one.
         text = re.sub(r"\x1b\[[\d;]*m", "", text)

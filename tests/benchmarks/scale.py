@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tests.benchmarks.stress_support import prepare, processor_seconds
 from tests.benchmarks.synthetic import Language, cost, memstore_cost, write_proposals
-from tests.support.assistants import SETUP_FLAGS, start_event
 from tests.support.store import PROGRAM
 
 INSTANT_MODEL = """import re, sys
@@ -64,7 +63,7 @@ def upgrade_steps(folder, file, older):
     for argv in (["propose", file], ["approve", "--all"], ["sync", stale]):
         cost(sys.executable, older, "-q", "--db", old, *argv)
     db = shutil.copy(old, folder / "upgraded.db")
-    yield "a hook that migrates format 2", db, ["hook", *SETUP_FLAGS]
+    yield "migration from format 2", db, ["inject", "--limit", 1]
     yield "first sync beside an older file", db, ["sync", stale]
     yield "idle sync beside an older file", db, ["sync", stale]
 
@@ -76,7 +75,7 @@ def measure(count, older):
         for part in (steps(folder, file), upgrade_steps(folder, file, older) if older else ()):
             for label, db, argv in part:
                 began = processor_seconds()
-                spent = cost(*PROGRAM, "-q", "--db", db, *argv, stdin=start_event())
+                spent = cost(*PROGRAM, "-q", "--db", db, *argv)
                 yield label, spent, processor_seconds() - began
 
 
