@@ -21,6 +21,7 @@ from tests.benchmarks.stress_input import outsize_input
 from tests.benchmarks.stress_models import models
 from tests.benchmarks.stress_races import races
 from tests.benchmarks.stress_support import (
+    CANARY,
     expect,
     failures,
     finish,
@@ -42,7 +43,7 @@ NOBODY = 65534
 
 def many_writers(folder):
     db = folder / "writers" / "memstore.db"
-    run("--db", db, "add", "Owns zqxcanary", "--source", "regret")
+    run("--db", db, "add", f"Owns {CANARY}", "--source", "regret")
     run("--db", db, "backup")
     jobs = [[(db, "add", f"Fact {writer} {n}") for n in range(10)] for writer in range(32)]
     jobs += [[(db, "inject", "fact", "--limit", 5)] * 10] * 8
@@ -57,7 +58,8 @@ def many_writers(folder):
 
 def prepared_stores(folder):
     """For each kind of work: the folder it starts from, and the command that does it."""
-    items = [*Language().proposals(ENTRIES), {"text": "zqx", "quote": "zqx", "source_id": "regret"}]
+    regret = {"text": CANARY, "quote": CANARY, "source_id": "regret"}
+    items = [*Language().proposals(ENTRIES), regret]
     file, copy = write_proposals(folder / "proposals.jsonl", items), folder / "copy.db"
     db, work = folder / "base" / "memstore.db", {}
     run("--db", db, "add", "Acknowledged before")

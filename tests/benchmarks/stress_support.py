@@ -13,7 +13,7 @@ from tests.support.assistants import SETUP_FLAGS, stop_event
 from tests.support.machines import contents
 from tests.support.store import IMPORTED_PROGRAM, Result, run
 
-CANARY = "zqx"
+CANARY = "zqxcanary"  # Three letters would turn up by chance among the hashes of blocks.
 HOOK = ("hook", *SETUP_FLAGS, "--backup")
 OWN_SETTINGS = {
     ".claude/settings.json": {"theme": "dark", "permissions": {"deny": ["Bash(rm *)"]}},
