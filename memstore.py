@@ -4737,20 +4737,21 @@ def left_unsaid(row: Entry, twin: Entry) -> set[str]:
     return names.difference(differences(Entry(), row), row.times) if twin.was_approved else set()
 
 
-def joined(kept: History, absorbed: History) -> tuple[History, dict[str, str]] | None:
-    """Twins as one entry, and the new key of each absorbed row. None if they are not twins."""
-    for one, other in ((kept, absorbed), (absorbed, kept)):
-        if str(one.current.superseded_by).startswith(other.current.uid):
-            return None  # `supersede` may repeat the words, and still starts another entry.
-    pairs = list(twin_rows(absorbed, kept))
-    if not any(
-        would_be_refused(a, absorbed, k, kept) or would_be_refused(k, kept, a, absorbed)
-        for a, k in pairs
-    ):
-        return None
+def are_twins(one: History, other: History) -> bool:
+    for own, theirs in ((one, other), (other, one)):
+        if str(own.current.superseded_by).startswith(theirs.current.uid):
+            return False  # `supersede` may repeat the words, and still starts another entry.
+    return any(
+        would_be_refused(row, one, twin, other) or would_be_refused(twin, other, row, one)
+        for row, twin in twin_rows(one, other)
+    )
+
+
+def joined(kept: History, absorbed: History) -> tuple[History, dict[str, str]]:
+    """Twins as one entry, and the new key of each absorbed row."""
     # Of several rows with its words, a row goes into the last that is no later than itself.
     targets = {}
-    for row, twin in pairs:
+    for row, twin in twin_rows(absorbed, kept):
         if row not in targets or twin.version <= row.version:
             targets[row] = twin
     rows, keys = {row.version: row for row in kept.rows}, {}
@@ -4863,10 +4864,9 @@ class Merge:
         absorbed, kept = sorted(
             (uid, other), key=lambda u: (self.histories[u].current.was_approved, u)
         )
-        if uid == other or not (result := joined(self.histories[kept], self.histories[absorbed])):
+        if uid == other or not are_twins(self.histories[kept], self.histories[absorbed]):
             return uid
-        self.histories[kept], keys = result
-        del self.histories[absorbed]
+        self.histories[kept], keys = joined(self.histories[kept], self.histories.pop(absorbed))
         self.new_keys |= keys
         self.touched.add(kept)
         return kept
