@@ -64,7 +64,7 @@ else:
 
 __all__ = ["main"]
 __version__ = "1.4.0"
-RELEASED = "2026-12-25"
+RELEASED = "2026-12-26"
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_REQUEST_CHARACTERS = 100_000

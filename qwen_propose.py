@@ -92,7 +92,7 @@ else:
 # == Vocabulary ====================================================================================
 
 __version__ = "1.4.0"
-RELEASED = "2026-12-25"
+RELEASED = "2026-12-26"
 PROGRAM = "qwen-propose"
 
 EXIT_DONE, EXIT_PARTIAL, EXIT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
@@ -2054,7 +2054,7 @@ class Outline:
                 continue
             block.words = BOLD.sub(r"\2\3", words)
             if words or block.kind == HEADING:
-                last = block
+                last = last if block.kind == CODE else block
                 yield block
 
     @staticmethod

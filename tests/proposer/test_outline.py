@@ -52,6 +52,8 @@ class ContextTests(OutlineTestCase):
 
     def test_a_rule_or_a_higher_heading_ends_a_lead_in(self):
         self.assert_texts("Never:\n- push\n\n---\n\n- Use tabs", "Never: push", "Use tabs")
+        text = "Never:\n- run\n  ```\n  rm\n  ```\n---\n- Use tabs"
+        self.assert_texts(text, "Never: run `rm`", "Use tabs")
         self.assert_texts("## Git\n- Use tabs\n\n---\n", "Git: Use tabs")
         text = "Never:\n### Git\n- push\n## Other\n- Use tabs"
         self.assert_texts(text, "Never: Git: push", "Use tabs")
