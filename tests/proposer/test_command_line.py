@@ -21,7 +21,7 @@ MARCH_FIRST = 1772323200
 
 class FlagTests(FolderTestCase):
     def test_version(self):
-        self.assertEqual(run("--version"), (0, "qwen-propose 1.4.0 (2026-12-25)\n", ""))
+        self.assertEqual(run("--version"), (0, "qwen-propose 1.4.0 (2026-12-26)\n", ""))
 
     def test_bad_usage_names_the_flag(self):
         for arguments in (
