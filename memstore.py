@@ -8471,7 +8471,7 @@ class Event:
             path = os.path.join(os.path.realpath(folder), name)
             if os.path.normcase(path).startswith(os.path.normcase(top)):
                 paths.append(clean_name(path[len(top) :]).replace(os.sep, "/"))
-        return Action("", paths, top.replace(os.sep, "/"))
+        return Action("", paths, top)
 
     def adding(self, context: str, notice: str) -> Record:
         """The `context` is for the model, and the `notice` for the operator alone."""

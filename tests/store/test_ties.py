@@ -150,8 +150,12 @@ class Holding(AssistantTest):
         answer = json.loads(self.ok("hook", *SETUP_FLAGS, stdin=event).out)
         self.assertEqual((answer["decision"], statements_in(answer["reason"])), ("deny", [SQL]))
 
-    def test_a_full_path_into_the_project_matches_too(self):
-        self.add("Keep it sorted", "--on-path", self.top.resolve() / "*.txt")
+    def test_a_full_path_into_the_project_matches_too_or_is_refused_for_its_drive(self):
+        glob = self.top.resolve() / "*.txt"
+        if glob.drive:
+            self.refused("top folder", "add", "Keep it sorted", "--on-path", glob)
+            return
+        self.add("Keep it sorted", "--on-path", glob)
         self.assertEqual(len(self.held("Write", file_path=str(self.top / "words.txt"))), 1)
 
     def test_reading_other_folders_and_a_patch_s_text_match_nothing(self):
