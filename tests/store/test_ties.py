@@ -156,7 +156,9 @@ class Holding(AssistantTest):
             self.refused("top folder", "add", "Keep it sorted", "--on-path", glob)
             return
         self.add("Keep it sorted", "--on-path", glob)
-        self.assertEqual(len(self.held("Write", file_path=str(self.top / "words.txt"))), 1)
+        # Without --no-sensitive, since a temporary folder's random name can look like a key.
+        event = tool_event("Write", file_path=str(self.top / "words.txt"))
+        self.assertIn("Keep it sorted", self.ok("hook", "--hold", stdin=event).out)
 
     def test_reading_other_folders_and_a_patch_s_text_match_nothing(self):
         self.assertEqual(self.held("Read", file_path="a.sql"), [])
