@@ -1517,7 +1517,8 @@ class Entry(NamedTuple):
     follows: int = field(0, internal=True)
     # The tick of each field's last change, as in "kind:1772393400000000 status:1772393500000000".
     change_times: str = field("", internal=True)
-    # As `version`, but format 2 let an edit inherit it. Blocks without a uid go by it.
+    # As `version`, but an old wording keeps it when it becomes an entry of its own, and format 2
+    # let an edit inherit it. Blocks without a uid go by it.
     born: int = field(0, internal=True)
     # fmt: on
 
@@ -2739,6 +2740,8 @@ class Block(NamedTuple):
         scopes = scopes_of(row, for_imports=not was_typed(self.uid or "", self.times))
         if self.words not in [words_hash(self.salt, row.text, scope) for scope in scopes]:
             return False
+        if row.born == self.version and row.version > self.tick:
+            return True  # A store that had not heard of the forget made an entry of this very row.
         if self.is_first_scope and was_typed(row.uid, row.times):
             return False
         if row.version <= self.follows or self.version <= row.follows:
@@ -3582,7 +3585,7 @@ class Editor:
 
     def detach(self, row: Entry) -> Entry:
         """Make a row an entry of its own, so that it can have a status of its own."""
-        new = self.new_entry(row)
+        new = self.new_entry(row)._replace(born=row.born)
         self.store.update(row.id, **differences(row, new))
         return new
 

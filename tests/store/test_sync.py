@@ -260,6 +260,33 @@ class Forgetting(MachinesTest):
         self.sync_all()
         self.assertIn("Likes tea", self.a.live())
 
+    def reworded_proposal(self):
+        """Entry 3 waits on every machine. Its first wording is entry 4 on the first of them."""
+        self.a.propose("Rows", quote="my zqyboat")
+        self.a.ok("edit", 3, "--text", "Sails", "--quote", "I sail")
+        self.sync_all()
+
+    def test_approving_an_old_wording_brings_nothing_back(self):
+        self.reworded_proposal()
+        self.b.ok("forget", "--id", self.b.id_of("Sails"))
+        self.a.ok("approve", 4)
+        self.sync_all()
+        self.assertEqual(self.holders("zqyboat"), [])
+
+    def test_an_old_wording_that_was_approved_before_the_forget_is_another_entry(self):
+        self.reworded_proposal()
+        self.a.ok("approve", 4)
+        self.b.ok("forget", "--id", self.b.id_of("Sails"))
+        self.sync_all()
+        self.assertEqual(self.c.live(), ["Likes tea", CANARY, "Rows"])
+
+    def test_housekeeping_leaves_an_old_wording_that_was_approved(self):
+        self.reworded_proposal()
+        self.b.ok("forget", "--status", "proposed", "--yes")
+        self.a.ok("approve", 4)
+        self.sync_all()
+        self.assertEqual(self.c.live(), ["Likes tea", CANARY, "Rows"])
+
     def test_blocks_and_their_lifting_travel(self):
         self.a.ok("forget", "--id", 1)
         self.sync_all()
