@@ -1568,6 +1568,11 @@ class Entry(NamedTuple):
     def was_approved(self) -> bool:
         return "approved" in self.times
 
+    @property
+    def was_detached(self) -> bool:
+        """Whether it began as an old wording of another entry, and was then approved."""
+        return self.born < self.version and self.uid.startswith(f"{self.version:014x}")
+
     def with_times(self, times: dict[str, int]) -> Entry:
         pairs = (f"{name}:{tick}" for name, tick in sorted(times.items()) if tick)
         return self._replace(change_times=" ".join(pairs))
@@ -1824,7 +1829,9 @@ class History:
             end = current.times.get("superseded", current.version)
         elif current.valid_until and current.was_approved:
             end = max(ticks(current.valid_until), current.times.get("valid_until", 0))
-        return min([end, *(other.version for other in self.rows if other.version > row.version)])
+        # By their place and not their time, since rewording a proposal ends no approved words.
+        successors = self.rows[self.rows.index(row) + 1 :]
+        return min([end, *(successor.version for successor in successors)])
 
 
 def histories(rows: Iterable[Entry]) -> dict[str, History]:
@@ -2740,8 +2747,12 @@ class Block(NamedTuple):
         scopes = scopes_of(row, for_imports=not was_typed(self.uid or "", self.times))
         if self.words not in [words_hash(self.salt, row.text, scope) for scope in scopes]:
             return False
-        if row.born == self.version and row.version > self.tick:
-            return True  # A store that had not heard of the forget made an entry of this very row.
+        if row.version == self.version:
+            return True  # It is the forgotten row, under another uid.
+        if row.born == self.version and row.version > self.follows:
+            # It was detached from the forgotten row. It stays only if the forget was of a later
+            # wording, and came after that.
+            return not (self.whole and self.until <= row.version <= self.tick)
         if self.is_first_scope and was_typed(row.uid, row.times):
             return False
         if row.version <= self.follows or self.version <= row.follows:
@@ -3584,8 +3595,14 @@ class Editor:
         return self.change(entry, "flag", sensitive=1)
 
     def detach(self, row: Entry) -> Entry:
-        """Make a row an entry of its own, so that it can have a status of its own."""
-        new = self.new_entry(row)._replace(born=row.born)
+        """Make a row an entry of its own, so that it can have a status of its own.
+
+        Other stores keep the row in its former place. `born` lets a forget of either copy find the
+        other, and `follows` keeps a merge from joining the two entries again.
+        """
+        new = self.new_entry(row)
+        follows = max(new.follows, self.store.current(row).version)
+        new = new._replace(born=row.born, follows=follows)
         self.store.update(row.id, **differences(row, new))
         return new
 
@@ -4364,6 +4381,10 @@ class Selection(NamedTuple):
         chosen = [row for choice in choices for row in store.select(**choice, **self.narrowing)]
         for current in [row for row in chosen if not row.is_old]:
             chosen += store.select(uid=current.uid, is_old=1)
+        for row in [row for row in chosen if row.was_detached]:
+            # A sync may have brought it back in its former place too.
+            same_text = store.select(fingerprint=fingerprint(row.text), is_old=1)
+            chosen += (other for other in same_text if other.version == row.born)
         return list(dict.fromkeys(chosen))
 
 
@@ -4420,14 +4441,14 @@ def entry_blocks(store: Store, rows: list[Entry], template: Block) -> Iterator[B
     rejected = current.times.get("status", 0) if current.status == "rejected" else math.inf
     contents = attrgetter("text", "quote", "source_id", "cues", *TIE_FIELDS)
     for row in rows:
-        twins = [twin for twin in store.twins(row) if twin.uid != row.uid]
-        same_text = store.select(fingerprint=fingerprint(row.text))
-        tick = max(template.tick, current.last_change, *(other.born for other in same_text))
+        same_text = list(store.select(fingerprint=fingerprint(row.text)))
+        tick = max(template.tick, current.last_change, *(other.version for other in same_text))
         seen = None if template.seen is None else last_seen
         if contents(row) in map(contents, left):
             seen = 0  # Nothing that it said is forgotten, so an old backup may keep the entry.
         for scope in scopes_of(row):
-            yield template._replace(
+            twins = [each for each in same_text if each.uid != row.uid and scope in scopes_of(each)]
+            block = template._replace(
                 key=digest(salt, f"{row.key} {scope} {tick} {template.lifted}".encode()),
                 text=text_hash(salt, row.text),
                 quote=quote_hash(salt, row.quote, row.source_id or ""),
@@ -4442,6 +4463,9 @@ def entry_blocks(store: Store, rows: list[Entry], template: Block) -> Iterator[B
                 is_first_scope=int(scope not in scopes_of(row, for_imports=False)),
                 change_times=current.change_times,
             )
+            yield block
+            if row.was_detached:  # Other stores may still have it in its former place.
+                yield block._replace(key=digest(block.key), version=row.born, whole=0)
 
 
 def block_template(store: Store, rows: list[Entry], selection: Selection) -> Block:
@@ -4742,8 +4766,12 @@ def left_unsaid(row: Entry, twin: Entry) -> set[str]:
 
 def are_twins(one: History, other: History) -> bool:
     for own, theirs in ((one, other), (other, one)):
+        # `supersede` may repeat the words, and still starts another entry. An earlier join may have
+        # moved one of the two links between them.
         if str(own.current.superseded_by).startswith(theirs.current.uid):
-            return False  # `supersede` may repeat the words, and still starts another entry.
+            return False
+        if own.current.superseded_by and str(theirs.rows[0].former).startswith(own.current.uid):
+            return False
     return any(
         would_be_refused(row, one, twin, other) or would_be_refused(twin, other, row, one)
         for row, twin in twin_rows(one, other)
@@ -4844,8 +4872,12 @@ class Merge:
         self.changes += editor.changes
 
     def drop_forgotten(self, uids: Iterable[str]) -> None:
-        for uid in filter(self.histories.__contains__, uids):
-            if forgotten := self.blocklist.forgotten_rows(self.histories[uid]):
+        """What is left of an entry is judged again, as every other store will judge it."""
+        for uid in uids:
+            while uid in self.histories:
+                forgotten = self.blocklist.forgotten_rows(self.histories[uid])
+                if not forgotten:
+                    break
                 self.forgotten += (self.stored[r.key] for r in forgotten if r.key in self.stored)
                 self.new_blocks += self.blocklist.blocks_for_other_wordings(forgotten)
                 if left := [row for row in self.histories.pop(uid).rows if row not in forgotten]:

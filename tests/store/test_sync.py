@@ -143,6 +143,15 @@ class Disagreements(MachinesTest):
         self.sync_all()
         self.assertEqual(self.a.live(), ["Rows"])
 
+    def test_nor_does_it_let_the_approved_words_go_live_twice(self):
+        self.a.propose("Rows")
+        self.sync_all()
+        self.a.ok("approve", 1)
+        self.b.ok("edit", 1, "--text", "Sails")
+        self.b.add("Rows")
+        self.sync_all()
+        self.assertEqual(self.a.live(), ["Rows"])
+
     def test_a_later_import_undoes_no_decision(self):
         self.a.add("Rows")
         self.b.propose("Rows", kind="correction", importance=3)
@@ -173,6 +182,19 @@ class Disagreements(MachinesTest):
         self.sync_all()
         self.assertEqual(self.a.view(), self.b.view())
         self.assertEqual([entry["category"] for entry in self.a.json("inject")], ["sport"])
+
+    def test_words_that_were_edited_superseded_and_typed_again_stay_live(self):
+        self.a.add("Rows")
+        self.a.sync()
+        self.b.sync()
+        self.b.ok("edit", 1, "--quote", "I row", "--kind", "correction")
+        self.a.ok("supersede", 1, "Rows", "--quote", "I still row")
+        self.a.sync()
+        self.c.add("Rows")
+        for machine in (self.b, self.c, self.a, self.c, self.a, self.b):
+            machine.sync()
+        self.assertEqual([machine.view() for machine in self.machines], [self.a.view()] * 3)
+        self.assertEqual(self.a.live(), ["Rows"])
 
     def test_two_replacements_both_stay_and_the_printed_command_settles_it(self):
         self.a.add("Lives in Bonn")
@@ -260,32 +282,31 @@ class Forgetting(MachinesTest):
         self.sync_all()
         self.assertIn("Likes tea", self.a.live())
 
-    def reworded_proposal(self):
-        """Entry 3 waits on every machine. Its first wording is entry 4 on the first of them."""
-        self.a.propose("Rows", quote="my zqyboat")
-        self.a.ok("edit", 3, "--text", "Sails", "--quote", "I sail")
+    def test_forgetting_a_rewording_that_came_too_late_takes_no_live_entry(self):
+        self.a.propose("Rows")
+        self.a.sync()
+        self.b.sync()
+        self.a.ok("approve", 3)
+        self.a.sync()
+        self.b.ok("edit", 3, "--quote", "I row")
+        self.b.ok("edit", 3, "--quote", "my zqyboat", "--scope", "work")
+        self.b.sync()
+        self.c.add("Rows")
+        self.b.ok("forget", "--id", 3)
         self.sync_all()
+        self.assertEqual(self.holders("zqy"), [])
+        for machine in self.machines:
+            self.assertEqual(machine.live("--scope", "work").count("Rows"), 2)
 
-    def test_approving_an_old_wording_brings_nothing_back(self):
-        self.reworded_proposal()
-        self.b.ok("forget", "--id", self.b.id_of("Sails"))
-        self.a.ok("approve", 4)
-        self.sync_all()
-        self.assertEqual(self.holders("zqyboat"), [])
-
-    def test_an_old_wording_that_was_approved_before_the_forget_is_another_entry(self):
-        self.reworded_proposal()
-        self.a.ok("approve", 4)
-        self.b.ok("forget", "--id", self.b.id_of("Sails"))
-        self.sync_all()
-        self.assertEqual(self.c.live(), ["Likes tea", CANARY, "Rows"])
-
-    def test_housekeeping_leaves_an_old_wording_that_was_approved(self):
-        self.reworded_proposal()
-        self.b.ok("forget", "--status", "proposed", "--yes")
-        self.a.ok("approve", 4)
-        self.sync_all()
-        self.assertEqual(self.c.live(), ["Likes tea", CANARY, "Rows"])
+    def test_a_twin_that_is_forgotten_leaves_no_old_wording_on_one_machine(self):
+        self.b.propose("Rows", quote="my zqyboat")
+        self.b.ok("edit", 3, "--quote", "I row")
+        self.c.add("Rows")
+        self.c.ok("edit", 3, "--scope", "work", "--quote", "I row at work")
+        self.c.ok("forget", "--id", 3)
+        self.c.sync()
+        self.b.sync()
+        self.assertEqual(self.b.view(), self.c.view())
 
     def test_blocks_and_their_lifting_travel(self):
         self.a.ok("forget", "--id", 1)
@@ -319,6 +340,70 @@ class Forgetting(MachinesTest):
                 machine.sync()
             self.assertEqual(self.a.live(), ["Likes coffee", "Rows"])
             self.assertEqual((self.holders("zqx"), len(contents(self.shared))), ([], 3))
+
+
+class OldWordings(MachinesTest):
+    """Approving the first wording of a reworded proposal makes it an entry of its own."""
+
+    def setUp(self):
+        super().setUp()
+        self.a.propose("Rows", quote="my zqxboat")
+        self.a.ok("edit", 1, "--text", "Sails", "--quote", "I sail")
+        self.sync_all()
+
+    def test_forgetting_that_entry_leaves_no_copy_in_its_former_place(self):
+        self.a.ok("approve", 2)
+        self.a.ok("forget", "--id", 2)
+        self.sync_all()
+        self.assertEqual((self.holders("zqx"), self.c.entry("Sails")["status"]), ([], "proposed"))
+
+    def test_even_if_a_sync_had_brought_that_copy_back(self):
+        self.a.ok("approve", 2)
+        self.sync_all()
+        self.a.ok("forget", "--id", 2)
+        self.assertEqual(self.holders("zqx", self.a.home), [])
+        self.sync_all()
+        self.assertEqual((self.holders("zqx"), self.c.entry("Sails")["status"]), ([], "proposed"))
+
+    def test_an_approval_after_the_proposal_was_forgotten_brings_nothing_back(self):
+        self.b.ok("forget", "--id", self.b.id_of("Sails"))
+        self.a.ok("approve", 2)
+        self.sync_all()
+        self.assertEqual(self.holders("zqx"), [])
+
+    def test_an_approval_before_that_holds(self):
+        self.a.ok("approve", 2)
+        self.b.ok("forget", "--id", self.b.id_of("Sails"))
+        self.sync_all()
+        self.assertEqual(self.c.live(), ["Rows"])
+
+    def test_but_not_if_that_very_wording_is_forgotten(self):
+        self.a.ok("approve", 2)
+        self.b.ok("forget", "--id", self.b.id_of("Rows"))
+        self.sync_all()
+        self.assertEqual(self.holders("zqx"), [])
+
+    def test_housekeeping_leaves_it(self):
+        self.b.ok("forget", "--status", "proposed", "--yes")
+        self.c.ok("forget", "--status", "rejected", "--yes")
+        self.a.ok("approve", 2)
+        self.sync_all()
+        self.assertEqual(self.c.live(), ["Rows"])
+
+    def test_forgetting_it_leaves_a_proposal_with_its_words_that_was_moved(self):
+        self.a.propose("Swims")
+        self.a.ok("edit", 3, "--quote", "I swim", "--scope", "work")
+        self.a.ok("approve", 4)
+        self.a.ok("forget", "--id", 4)
+        self.sync_all()
+        self.assertEqual(self.b.entry("Swims")["scope"], "work")
+
+    def test_nor_is_it_joined_with_such_a_proposal(self):
+        self.a.propose("Swims")
+        self.a.ok("edit", 3, "--quote", "I swim", "--scope", "work")
+        self.a.ok("approve", 4)
+        self.sync_all()
+        self.assertEqual(self.b.live(), ["Swims"])
 
 
 class Folder(MachinesTest):
