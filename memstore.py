@@ -1698,7 +1698,8 @@ def former_source(source: str) -> str:
 
 # Besides fields, `change_times` has three events: when the entry was last "approved", when its
 # validity was last "renewed", and when it was "superseded" or that was undone.
-WORDING_FIELDS = ("text", "quote", "source_id", "said_at", "origin")
+EVIDENCE_FIELDS = ("quote", "source_id", "said_at", "origin")
+WORDING_FIELDS = ("text", *EVIDENCE_FIELDS)
 # Each field that is merged, and the name under which the time of its change is noted.
 TIMED_AS = {
     **{name: name for name in PUBLIC_FIELDS if name not in ("id", "sensitive")},
@@ -4794,6 +4795,10 @@ def joined(kept: History, absorbed: History) -> tuple[History, dict[str, str]]:
         if held := rows.get(version):
             first_scope = held.first_scope or moved.first_scope
             taken = left_unsaid(held, moved)
+            evidence_edited = max(moved.times.get(name, 0) for name in EVIDENCE_FIELDS)
+            if held.was_approved and evidence_edited < held.version:
+                # The later evidence stays. The earlier may be forgotten, and the block on its way.
+                moved = moved.with_times(moved.times | dict.fromkeys(EVIDENCE_FIELDS, 0))
             if recency(moved)["quote"] > recency(held)["quote"]:
                 taken |= {"source_id", "said_at"}  # Or forgetting its source would miss the quote.
             moved = with_later_changes(held, moved, also=taken)

@@ -259,7 +259,18 @@ class Forgetting(MachinesTest):
         self.assertEqual(self.c.live(), ["Likes tea", CANARY, "Sings"])
         self.assertEqual(self.holders("zqxquote"), [])
 
-    def test_even_where_the_clock_is_behind(self):
+    def test_with_its_own_evidence_though_it_met_the_forgotten_entry_first(self):
+        self.a.add("Rows")
+        self.a.ok("edit", 3, "--quote", "my zqyboat", "--source", "zqychat")
+        self.a.sync()
+        self.b.sync()
+        self.a.ok("forget", "--id", 4)
+        self.c.add("Rows", "--quote", "I row")
+        self.c.sync()
+        self.sync_all()
+        self.assertEqual((self.holders("zqy"), self.a.entry("Rows")["quote"]), ([], "I row"))
+
+    def test_and_where_the_clock_is_behind(self):
         self.a.ok("forget", "--id", 1)
         self.sync_all()
         self.b.skew = -86_400
