@@ -4329,6 +4329,7 @@ def scrub_sync_file(path: str, blocklist: Blocklist) -> bool:
     An entry with any forgotten row is taken out whole, and the next sync writes what is left of it.
     """
     try:
+        remove_partials(path)
         if not os.path.exists(path):
             names = os.listdir(os.path.dirname(path))
             return bool(names) and f".{os.path.basename(path)}.icloud" not in names
@@ -4750,7 +4751,8 @@ def would_be_refused(row: Entry, own: History, twin: Entry, other: History) -> b
     if row.version < twin.version:
         return False
     was_in_force = row.version < other.end_of(twin)
-    if row == own.rows[0]:
+    # The first by time and not by place, since a join can put a later rewording at the front.
+    if row.version == min(each.version for each in own.rows):
         # An import is skipped even if its twin has ended.
         return was_in_force or not own.current.was_approved
     # An entry that has ended can be edited beside a live twin, and must not end that too.

@@ -251,6 +251,15 @@ class Forgetting(MachinesTest):
                 (self.shared / name).unlink()
                 self.assertIn(f"{name} still holds forgotten text", warning)
 
+    def test_the_draft_that_a_killed_sync_left_goes_too(self):
+        number = self.a.add("Feeds zqyseeds")
+        states = states_during(self.a.sync, self.folder)
+        drafted = [state for state in states if any(".partial" in path.name for path in state)]
+        put_back(drafted[-1], self.folder)
+        self.assertEqual(len(self.holders("zqy", self.shared)), 1)
+        self.a.ok("forget", "--id", number)
+        self.assertEqual(self.holders("zqy"), [])
+
     def test_text_added_after_the_forget_survives(self):
         self.a.ok("forget", "--source", "zqxsource")
         self.a.add(CANARY)
@@ -351,6 +360,19 @@ class Forgetting(MachinesTest):
                 machine.sync()
             self.assertEqual(self.a.live(), ["Likes coffee", "Rows"])
             self.assertEqual((self.holders("zqx"), len(contents(self.shared))), ([], 3))
+
+
+class RewordedTwins(MachinesTest):
+    def test_a_proposal_with_the_words_of_two_live_entries_does_not_join_them(self):
+        for texts in (("Rows", "Sails"), ("Sails", "Rows")):
+            with self.subTest(texts):
+                self.start_afresh()
+                for text in texts:
+                    self.b.add(text)
+                self.a.propose("Sails")
+                self.a.ok("edit", 1, "--text", "Rows")
+                self.sync_all()
+                self.assertEqual([each.live() for each in self.machines], [["Rows", "Sails"]] * 3)
 
 
 class OldWordings(MachinesTest):
