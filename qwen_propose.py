@@ -761,7 +761,8 @@ FIRST_PERSON = any_word("i my me mine myself")
 # memstore's hook has already acted on these prompts. Its codes have four characters, one a digit.
 FOR_THE_HOOK = re.compile(
     r"[\s\0]*(?:remember(?: here)?:"
-    r"|(?:keep|drop)(?:[\s,]+(?:and\s+)?(?=[a-z]{0,3}\d)[a-z\d]{4})+\.?[\s\0]*\Z)"
+    r"|(?:keep|drop)(?:[\s,;.!]+(?:(?:and|keep|drop)\s+){0,2}(?=[a-z]{0,3}\d)[a-z\d]{4})+"
+    r"[\s\0.!]*\Z)"
 )
 
 ROLE_PLAY_STARTS = re.compile(

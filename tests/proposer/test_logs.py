@@ -349,6 +349,11 @@ class HookTests(FormatTestCase):
             self.assertIn("4 for the hook", result.stderr)
         self.assert_quotes([exports.chatgpt(prompts[0])], [prompts[0]])
 
+    def test_nor_is_a_decision_with_both_verbs(self):
+        prompts = ("keep b7km drop c2xz", "Keep b7km; and drop c2xz!", "drop the b7km", TEA)
+        result = self.assert_quotes(exports.claude_code(*prompts), [TEA])
+        self.assertIn("2 for the hook", result.stderr)
+
     def test_its_notices_and_denials_are_not_the_operators_words(self):
         rule = "Always lint before you commit."
         denial = {"type": "tool_result", "is_error": True}
