@@ -3631,8 +3631,8 @@ class Editor:
 
 RECALL_DEADLINE_SECONDS = 2.0
 EMBEDDED_CHARACTERS = 2_000
-MAX_REPLY_BYTES = 32 * 2**20
-BATCH_SIZE = 32
+MAX_VECTORS_BYTES = 32 * 2**20
+BATCH_OF_TEXTS = 32
 NEAREST_KEPT = 200
 UNRELATED_TEXTS = ["Granite weathers slowly", "Who rang the bell?", "Add the two fractions"]
 
@@ -3715,7 +3715,7 @@ class Embedder(NamedTuple):
             with closing(kind(parts.netloc, timeout=seconds)) as connection:
                 connection.request("POST", parts.path, body, headers)
                 with connection.getresponse() as response:
-                    reply = response.read(MAX_REPLY_BYTES)
+                    reply = response.read(MAX_VECTORS_BYTES)
         except (OSError, ValueError, HTTPException) as error:
             raise ServerError(str(error)) from None
         if response.status != 200:
@@ -3800,9 +3800,9 @@ def embed_entries(
     """Fill in vectors a batch at a time, yielding the count done. No lock waits on the server."""
     import struct
 
-    for start in range(0, len(ids), BATCH_SIZE):
+    for start in range(0, len(ids), BATCH_OF_TEXTS):
         # Asked anew, since an entry may have been flagged or ended while the server worked.
-        batch = lacking_vectors(store, embedder, ids[start : start + BATCH_SIZE])
+        batch = lacking_vectors(store, embedder, ids[start : start + BATCH_OF_TEXTS])
         entries = list(store.select(ids=batch))
         texts = [embedder.document_prefix + entry.text for entry in entries]
         vectors = embedder.vectors(texts, seconds) if entries else []
@@ -3815,7 +3815,7 @@ def embed_entries(
                     signs = sign_bits(vector).to_bytes(len(vector) // 8 + 1, "big")
                     row = (entry.id, signs, struct.pack(f"<{len(vector)}e", *vector))
                     store.db.execute("REPLACE INTO vectors VALUES (?, ?, ?)", row)
-        yield min(start + BATCH_SIZE, len(ids))
+        yield min(start + BATCH_OF_TEXTS, len(ids))
 
 
 class Meaning(NamedTuple):
@@ -6406,7 +6406,7 @@ def pairs_prompt(pairs: Iterable[Pair]) -> str:
 
 # -- Running a model -------------------------------------------------------------------------------
 
-MOST_REPLY_BYTES = 4 * 2**20
+MAX_REPLY_BYTES = 4 * 2**20
 START_SUSPENDED = 4  # So that on Windows a command is in its job before it can have children.
 
 
@@ -6440,7 +6440,7 @@ def run_model(command_line: str, prompt: str, seconds: float) -> str:
 
 def text_of(file: Any) -> str:
     file.seek(0)
-    return decode(file.read(MOST_REPLY_BYTES), "replace")
+    return decode(file.read(MAX_REPLY_BYTES), "replace")
 
 
 def wait_for_model(process: Any, outputs: Sequence[Any], seconds: float) -> None:
@@ -6448,8 +6448,8 @@ def wait_for_model(process: Any, outputs: Sequence[Any], seconds: float) -> None
     while not ended:
         time.sleep(0.005)
         ended = process.poll() is not None
-        if any(os.fstat(file.fileno()).st_size > MOST_REPLY_BYTES for file in outputs):
-            raise MemstoreError(f"the command wrote over {MOST_REPLY_BYTES // 2**20} MB")
+        if any(os.fstat(file.fileno()).st_size > MAX_REPLY_BYTES for file in outputs):
+            raise MemstoreError(f"the command wrote over {MAX_REPLY_BYTES // 2**20} MB")
         if not ended and time.monotonic() > deadline:
             raise MemstoreError(f"the command gave no answer within {seconds:g} s; raise --timeout")
 
@@ -7180,7 +7180,6 @@ MODEL_OPTIONS = (
 # -- After a write ---------------------------------------------------------------------------------
 
 AFTER_WRITE_SECONDS = 5.0
-CATCH_UP_SECONDS = 120.0
 
 
 def after_approval(call: Call, entries: Sequence[Entry]) -> None:
@@ -7217,7 +7216,7 @@ def fill_vectors(call: Call, embedder: Embedder, ids: Iterable[int], seconds: fl
     if lacking and not embedder.is_local:
         call.console.warn(f"{embedder.url} is not on this machine; sensitive entries are not sent")
     for done in embed_entries(call.store, embedder, lacking, seconds):
-        if len(lacking) > BATCH_SIZE:
+        if len(lacking) > BATCH_OF_TEXTS:
             call.console.progress("embedded", done, len(lacking))
     return len(lacking)
 
@@ -7903,6 +7902,8 @@ def run_restore(call: Call) -> None:
 
 # -- The embed command -----------------------------------------------------------------------------
 
+CATCH_UP_SECONDS = 120.0
+
 
 def chosen_embedder(call: Call) -> Embedder | None:
     settings = call.given(*Embedder._fields)
@@ -8022,7 +8023,7 @@ def run_sync(call: Call) -> int:
 
 # -- The annotate command --------------------------------------------------------------------------
 
-BATCH_OF_STATEMENTS, BATCH_OF_PAIRS = 100, 50
+BATCH_OF_STATEMENTS = 100
 REPLY_SECONDS = 600.0
 
 
@@ -8067,9 +8068,9 @@ def annotate_by_command(call: Call, waiting: list[Entry]) -> Counter[str]:
 
 
 def annotate_from_stdin(call: Call) -> Counter[str]:
-    reply = decode(read_stdin(MOST_REPLY_BYTES + 1), "replace")
-    if len(reply.encode()) > MOST_REPLY_BYTES:
-        raise MemstoreError(f"the reply is over {MOST_REPLY_BYTES // 2**20} MB")
+    reply = decode(read_stdin(MAX_REPLY_BYTES + 1), "replace")
+    if len(reply.encode()) > MAX_REPLY_BYTES:
+        raise MemstoreError(f"the reply is over {MAX_REPLY_BYTES // 2**20} MB")
     annotations = read_annotations(reply)
     with call.editing() as editor:
         counts = apply_annotations(editor, annotations)
@@ -8115,6 +8116,7 @@ def run_annotate(call: Call) -> None:
 
 # -- The tidy command ------------------------------------------------------------------------------
 
+BATCH_OF_PAIRS = 50
 TIDY_HEADINGS = {
     "duplicates": "Likely duplicates",
     "outdated": "The first may be outdated by the second",

@@ -4370,11 +4370,8 @@ class ModelServer:
 # The command's three streams are nameless temporary files. Unlike pipes they never block, so no
 # thread is needed for a command that reads nothing, floods, or leaves a child holding one open.
 
-NOT_FOUND_STATUSES = (
-    126,
-    127,
-    9009,
-)  # What shells exit with for a command that they can't find or start.
+# What shells exit with for a command that they can't find or start.
+NOT_FOUND_STATUSES = (126, 127, 9009)
 STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 POLL_SECONDS = 0.02
 START_SUSPENDED = 4  # On Windows, so that the shell starts nothing before it is in its job.
