@@ -1830,6 +1830,8 @@ class History:
             end = current.times.get("superseded", current.version)
         elif current.valid_until and current.was_approved:
             end = max(ticks(current.valid_until), current.times.get("valid_until", 0))
+            if current.ended:  # A second `expire` is timed too, but keeps the second of the first.
+                end = min(end, ticks(current.valid_until) + 10**6 - 1)
         # By their place and not their time, since rewording a proposal ends no approved words.
         successors = self.rows[self.rows.index(row) + 1 :]
         return min([end, *(successor.version for successor in successors)])

@@ -362,7 +362,15 @@ class Forgetting(MachinesTest):
             self.assertEqual((self.holders("zqx"), len(contents(self.shared))), ([], 3))
 
 
-class RewordedTwins(MachinesTest):
+class EntriesThatStayApart(MachinesTest):
+    def test_expiring_one_again_does_not_end_what_was_typed_elsewhere_since(self):
+        self.a.add("Rows")
+        self.a.ok("expire", 1)
+        self.b.add("Rows")
+        self.a.ok("expire", 1)
+        self.sync_all()
+        self.assertEqual([each.live() for each in self.machines], [["Rows"]] * 3)
+
     def test_a_proposal_with_the_words_of_two_live_entries_does_not_join_them(self):
         for texts in (("Rows", "Sails"), ("Sails", "Rows")):
             with self.subTest(texts):
