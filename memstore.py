@@ -3370,7 +3370,8 @@ class Editor:
     def new_row(self, base: Entry, fields: Record) -> Entry:
         """The next version of `base` or, if that has no uid, the first of a new entry."""
         draft = base._replace(**fields)
-        twins = [twin for twin in self.store.twins(draft._replace(id=0)) if twin.uid != base.uid]
+        same_text, scopes = self.store.select(fingerprint=fingerprint(draft.text)), scopes_of(draft)
+        twins = [row for row in same_text if row.uid != base.uid and scopes & scopes_of(row)]
         blocks = self.blocklist.blocks_on(draft)
         earlier = (row.last_change for row in (base, *twins))
         version = self.tick(*earlier, *(block.tick for block in blocks))
@@ -4753,8 +4754,9 @@ def would_be_refused(row: Entry, own: History, twin: Entry, other: History) -> b
     if row.version < twin.version:
         return False
     was_in_force = row.version < other.end_of(twin)
-    # The first by time and not by place, since a join can put a later rewording at the front.
-    if row.version == min(each.version for each in own.rows):
+    # A rewording that nobody approved did not start its entry, wherever a join has put it.
+    starts = (each.version for each in own.rows if each.was_approved or not each.former)
+    if row.version == min(starts, default=None):
         # An import is skipped even if its twin has ended.
         return was_in_force or not own.current.was_approved
     # An entry that has ended can be edited beside a live twin, and must not end that too.

@@ -363,6 +363,25 @@ class Forgetting(MachinesTest):
 
 
 class EntriesThatStayApart(MachinesTest):
+    def test_a_rewording_that_nobody_approved_joins_nothing_after_an_earlier_join(self):
+        self.a.propose("Rows")
+        self.sync_all()
+        self.b.add("Sails")
+        self.a.ok("edit", 1, "--text", "Sails")
+        self.b.ok("approve", 1)
+        self.a.ok("approve", 2)
+        self.sync_all()
+        self.assertEqual([each.live() for each in self.machines], [["Rows", "Sails"]] * 3)
+
+    def test_a_moved_proposal_that_gets_the_words_of_one_in_its_first_scope(self):
+        self.a.propose("Rows")
+        self.a.propose("Sails")
+        self.a.ok("edit", 2, "--scope", "work")
+        self.a.ok("edit", 2, "--text", "Rows")
+        self.sync_all()
+        for machine in self.machines:
+            self.assertCountEqual([row["scope"] for row in machine.json("review")], [None, "work"])
+
     def test_expiring_one_again_does_not_end_what_was_typed_elsewhere_since(self):
         self.a.add("Rows")
         self.a.ok("expire", 1)
