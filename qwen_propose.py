@@ -858,7 +858,28 @@ AFTER_PASSWORD = (
     r"|endpoint|recovery|\w+(?:ing|tion|ly|ed))"
 )
 OF_WHAT = r"(?: (?:for|to|on|at|of) [^\n]{1,40}?)?"
+# Commit hashes, checksums and UUIDs look random, but mostly only name something. So each is put
+# aside for a stand-in, which has no secret's shape and yet counts as a value beside a name.
+HASH_OR_UUID = (
+    r"(?i)(?<!\w)(?:[\da-f]{20,128}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
+    r"|sha\d{1,3}[-:][a-z\d+/]{27,128}=*)(?![a-z\d@])"
+)
+SOME_HASH = "hexadecimalhash0"
+KEY_WORD = r"(?:[a-z]{0,12}(?:token|key|secret)|pass(?:word|wd|phrase)?|auth(?:orization)?|cookie)"
+# A login gives a password with no name for it, as in "Log in as admin / hunter2".
+LOGS_IN = (
+    r"(?:log.?(?:in|on)|sign.?in|creds|account|user)"
+    r"(?:[^\n.:]{0,30}:|(?: \S+){0,3} (?:as|with|using|is)) ['\"`]?"
+)
+EMAIL_ADDRESS = r"[\w.+-]{1,64}@[\w.-]{1,99}\.[a-z]{2,20}"
+AFTER_LOGIN = r"['\"`]?(?: ?[/|] ?|:|(?<=['\"`]),? (?:and )?(?=['\"`]))['\"`]?"
+LIKE_A_PASSWORD = r"(?=[^\s/.]{0,40}[\d!#$])(?=\d{0,40}[a-z])[^\s/.`]{6,40}(?![\w/@-]|\.\w)"
 NAMED_SECRETS = (
+    rf"{KEY_WORD}(?:[^\w.;\n]{{1,5}}(?!commit|sha|hash|rev)\w{{1,20}}){{0,4}}\W{{1,5}}{SOME_HASH}",
+    rf"{SOME_HASH}\W{{1,2}}(?:is|as) (?:\w+ ){{0,3}}{KEY_WORD}\b",
+    rf"{LOGS_IN}(?:{EMAIL_ADDRESS}|admin|root|demo|guest|test){AFTER_LOGIN}"
+    r"[^\s/@]{4,40}(?!\S*[/@])",
+    rf"{LOGS_IN}(?-i:[a-z])[\w.@-]{{1,64}}(?:{AFTER_LOGIN}| and ){LIKE_A_PASSWORD}",
     rf"{SECRET_NAME}{OF_WHAT}"
     rf"(?:(?:['\"]? ?[:=] ?(?! )|['’]s | (?:is|was|are|ist|lautet|est|es|é)\b ?(?! )){NO_VALUE}"
     rf"| {NO_VALUE}['\"`]| [^\s\d]{{0,30}}\d| [-–—] \S+$)",
@@ -886,6 +907,7 @@ SECRET = "(?i)(?<![a-z])(?:" + "|".join(NAMED_SECRETS + SECRET_SHAPES) + ")"
 SECRET_INSIDE_A_WORD = (
     rf"(?i)(?:token|secret|pwd|_key|_pass|password)['\"]? ?[:=] ?{NO_VALUE}[^\s=]"
     r"|://[^\s/:@]{1,99}:[^\s/@]{1,99}@|curl [^\n]{0,200}?-u \w{1,99}:\w"
+    rf"|@[\w.-]{{1,99}}\.[a-z]{{2,20}}['\"`]? ?/ ['\"`]?{LIKE_A_PASSWORD}"
     r"|(?:密码|密碼|口令|密钥|パスワード|暗証番号|秘密鍵) ?[是为為は:：=a-z\d]"
 )
 CARD_NUMBER = r"(?<![\w.-])[2-6](?:[ .-]?\d){12,18}(?![\w-])"
@@ -923,6 +945,7 @@ def holds_secret(text: str) -> bool:
     if not text.isprintable():  # A colour code or an invisible character must not hide one.
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
         text = "".join(letter for letter in text if letter.isprintable() or letter.isspace())
+    text = re.sub(HASH_OR_UUID, SOME_HASH, text)
     if re.search(SECRET, text) or re.search(SECRET_INSIDE_A_WORD, text):
         return True
     if any(map(is_card_number, re.findall(CARD_NUMBER, text))):

@@ -5,6 +5,8 @@ import json
 from tests.proposer import support as proposer
 from tests.support.store import ROOT, StoreTest, python_command
 
+COMMIT = "9fceb02d0ae598e95dc9" + "70b74767f19372d61af8"
+UUID = "3f2b8c1e-5a4d-4e6f" + "-9b7a-426614174000"
 # Keys are put together here, so that no scanner takes this file for a leak.
 SECRETS = (
     "My SSN is 123-45-6789",
@@ -43,7 +45,20 @@ SECRETS = (
     "It takes " + "AKIA" + "EXAMPLE0" * 2,
     "It takes " + "hsk-4f9a_Tq7Lm2" + "Xv8-Kd31Rw",
     "It takes " + "kqzvbxwtrp" + "mnjhgfdslc",
-    "It takes " + "4f9a1c7e2b8d3a6f" + "5e0c9b7d1a2f8e3c",
+    "It takes " + "shpat_4f9a1c7e2b8d3a6f" + "5e0c9b7d1a2f8e3c",
+    "The weather key " + "4f9a1c7e2b8d3a6f" + "5e0c9b7d1a2f8e3c",
+    "Use the token " + COMMIT[::-1],
+    "The secret for the staging hook: " + COMMIT[5:],
+    "Call it with --api-key " + UUID[:-1] + "1",
+    "Send Authorization: " + UUID[:-1] + "2",
+    "HEROKU_API_KEY=" + UUID[:-1] + "3",
+    UUID[:-1] + "4 is the deploy token",
+    "Login: `demo@example.com` / `examplepass123`",
+    "**Test account:** ilse@example.com / pikeperch",
+    "Log in as admin / sunfish",
+    "Sign in to staging with ilse:monkfish77",
+    "Log in with ilse@example.com and lionfish42",
+    "Use qa@example.com / Goldfish9! on staging",
     "It takes " + "Zq8vN2kLp0Xw\u200b" + "7Rt5Ym3Bc9Df",
 )
 LOOK_ALIKES = (
@@ -71,6 +86,18 @@ LOOK_ALIKES = (
     "We call getUserByIdAndOrganization in src/api/v2/users.py",
     "Pad it with " + "x" * 40,
     "We keep backup-2026-03-01T09-30-00Z",
+    f"The bug came in with {COMMIT}",
+    f"Pin the action to {COMMIT}",
+    f"The cache key changed in commit {COMMIT}",
+    f"See https://example.com/shop/commit/{COMMIT}",
+    f"The image is shop@sha256:{COMMIT}{COMMIT[:24]}",
+    f"The tenant is {UUID}",
+    f"Its log is logs/run-{UUID.upper()}.jsonl",
+    "Login: OAuth / SAML",
+    "Log in with Google / GitHub",
+    "Login: src/auth/login2fa.ts",
+    "Account: ilse@example.com / ops@example.com",
+    "Clone it as git@example.com:team2024/shop.git",
 )
 # Stands in for a model: it keeps what it is shown, and proposes nothing.
 RECORDER = "import sys; open(sys.argv[1], 'ab').write(sys.stdin.buffer.read()); print('[]')"
