@@ -68,9 +68,12 @@ def flipped(claim):
 
 
 def claim_lines(rows, claims):
-    evidence = qwen_propose.Evidence([qwen_propose.Passage(row["turn"], PLACE) for row in rows])
-    kept = [found[0] for claim in claims if (found := verified(claim, evidence))]
-    yield f"claims that pass the checks: {share(len(kept), len(claims))}"
+    passages = [qwen_propose.Passage(row["turn"], PLACE) for row in rows]
+    trusted, evidence = (qwen_propose.Evidence(passages, trust) for trust in (True, False))
+    kept = [found[0] for claim in claims if (found := verified(claim, trusted))]
+    yield f"claims that pass as a command's: {share(len(kept), len(claims))}"
+    passed = sum(bool(verified(claim, evidence)) for claim in claims)
+    yield f"claims that pass as a server's: {share(passed, len(claims))}"
     yield from score(
         rows, lambda row: [each._asdict() for each in kept if each.quote in row["turn"]]
     )
@@ -81,7 +84,7 @@ def claim_lines(rows, claims):
     }
     for name, false_claims in spoilt.items():
         dropped = sum(not verified(claim, evidence) for claim in false_claims)
-        yield f"dropped when {name}: {share(dropped, len(false_claims))}"
+        yield f"a server's, dropped when {name}: {share(dropped, len(false_claims))}"
 
 
 def main():

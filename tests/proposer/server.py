@@ -15,9 +15,18 @@ class Request(NamedTuple):
     body: object
 
     @property
+    def shown(self):
+        """All that the model is given but its task."""
+        return self.body["messages"][-1]["content"]
+
+    @property
+    def turns(self):
+        return [turn for chat in json.loads(self.shown)["conversations"] for turn in chat["turns"]]
+
+    @property
     def writing(self):
         """The operator's words, as the model is shown them."""
-        return json.loads(self.body["messages"][-1]["content"])
+        return [turn for turn in self.turns if isinstance(turn, str)]
 
 
 class Raw(NamedTuple):
