@@ -73,15 +73,14 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-import threading
 import time
 import unicodedata
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timezone
 from functools import cache, lru_cache, partial
 from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
@@ -119,6 +118,7 @@ USER, ASSISTANT, MACHINE = "user", "assistant", "machine"
 TASK_OPENS, TASK_CLOSES = "<memstore-task>", "</memstore-task>"
 
 Json = Any
+Record = dict[str, Json]  # A JSON object.
 
 
 class ProposeError(Exception):
@@ -139,7 +139,6 @@ class Item(NamedTuple):
     words: str
     context: str = ""  # The headings above it, such as "Git: Tags: ".
     purpose: str = ""  # What they say that the list is for: a key of `PURPOSES`, or nothing.
-    parts: Sequence[str] = ()  # The smaller items inside it, which may have been forgotten singly.
     valid_until: float | None = None
 
 
@@ -207,7 +206,6 @@ class Candidate(NamedTuple):
     of_project: bool | None = None  # None leaves it to `is_about_the_project`.
     on_path: str = ""
     on_command: str = ""
-    parts: Sequence[str] = ()
     replaces: str = ""  # The whole text of what it amends.
     is_from_a_list: bool = False
 
@@ -362,14 +360,11 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def json_list(items: Iterable[Json], as_ascii: bool = False) -> Iterator[str]:
+def json_list(items: Iterable[Json], as_ascii: bool = False) -> str:
     """The text of a JSON list, an item a line. A quote stays verbatim, yet safe to print."""
-    opening = "[\n"
-    for item in items:
-        line = json.dumps(item, ensure_ascii=as_ascii)
-        yield opening + UNPRINTABLE.sub(lambda found: json.dumps(found[0])[1:-1], line)
-        opening = ",\n"
-    yield "[]\n" if opening == "[\n" else "\n]\n"
+    lines = ",\n".join(json.dumps(item, ensure_ascii=as_ascii) for item in items)
+    lines = UNPRINTABLE.sub(lambda found: json.dumps(found[0])[1:-1], lines)
+    return f"[\n{lines}\n]\n" if lines else "[]\n"
 
 
 def clean_name(name: str, limit: int | None = MAX_NAME_CHARS) -> str:
@@ -490,8 +485,8 @@ def is_english(text: str) -> bool:
 
 
 ISO_TIME = pattern(
-    r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?)?"
-    r" ?(?P<zone>Z|UTC|(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
+    r"\s*(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?)?"
+    r" ?(?P<zone>Z|UTC|(?P<sign>[+-])(\d\d):?(\d\d)?)?\s*"
 )
 EPOCH_TIME = re.compile(r"\d{9,13}(\.\d+)?")
 LATEST_TIME = 1e10  # In the year 2286. A larger number of seconds is really milliseconds.
@@ -503,21 +498,15 @@ def parse_iso_time(text: str, is_local: bool = False) -> float | None:
 
     A time that names no zone is in UTC, unless it `is_local`, as one is that the operator types.
     """
-    if len(text) >= 20 and text[-1] == "Z" and text[19] in ".Z":  # A quick path for logs.
-        with suppress(ValueError):
-            return datetime.fromisoformat(text[:19] + "+00:00").timestamp()
-    match = ISO_TIME.fullmatch(text.strip())
-    if not match:
-        return None
-    year, month, day, hour, minute, second = (int(part or 0) for part in match.groups()[:6])
-    offset = timedelta(hours=int(match["hours"] or 0), minutes=int(match["minutes"] or 0))
-    try:
-        moment = datetime(year, month, day, hour, minute, second)
-        if match["zone"] or not is_local:
-            moment = moment.replace(tzinfo=timezone(-offset if match["sign"] == "-" else offset))
-        return moment.timestamp()
-    except (ValueError, OverflowError, OSError):
-        return None
+    if match := ISO_TIME.fullmatch(text):
+        year, month, day, hour, minute, second, zone, sign, hours, minutes = match.groups("0")
+        with suppress(ValueError, OverflowError, OSError):
+            moment = datetime(int(year), int(month), int(day), int(hour), int(minute), int(second))
+            if is_local and zone == "0":
+                return moment.timestamp()
+            offset = int(sign + hours) * 3600 + int(sign + minutes) * 60
+            return moment.replace(tzinfo=timezone.utc).timestamp() - offset
+    return None
 
 
 def read_time(value: Json) -> float | None:
@@ -551,20 +540,14 @@ class Period(NamedTuple):
 
 def print_json(items: Iterable[Json]) -> None:
     """On a pipe it is ASCII, since PowerShell spoils any other character that passes through."""
-    sys.stdout.writelines(json_list(items, as_ascii=not sys.stdout.isatty()))
-    sys.stdout.flush()
+    print(json_list(items, as_ascii=not sys.stdout.isatty()), end="", flush=True)
 
 
 class Console:
     """Messages and progress for people. They go to stderr, so that stdout can be piped."""
 
-    REDRAW_SECONDS = 0.25
-
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
-        self._shows_progress = not quiet and sys.stderr.isatty()
-        self._drawn_at = time.monotonic()
-        self._drawn_width = 0
         self.problems = 0
 
     def note(self, message: str) -> None:
@@ -578,23 +561,12 @@ class Console:
         self.problems += 1
         self._print(message)
 
-    def progress(self, counts: Callable[[], str]) -> None:
-        """Keep a line of counts up to date on a terminal."""
-        if self._shows_progress and time.monotonic() - self._drawn_at > self.REDRAW_SECONDS:
-            self._draw(counts()[: shutil.get_terminal_size().columns - 1])
-            self._drawn_at = time.monotonic()
-
-    def end_progress(self) -> None:
-        if self._drawn_width:
-            self._draw("")
-
-    def _draw(self, line: str) -> None:
-        sys.stderr.write(f"\r{line:{self._drawn_width or 1}}\r")
-        sys.stderr.flush()
-        self._drawn_width = len(line)
+    def progress(self, count: str) -> None:
+        """Show a count on a terminal, where the next line will overwrite it."""
+        if not self._quiet and sys.stderr.isatty():
+            print(f"{count:30}", end="\r", file=sys.stderr, flush=True)
 
     def _print(self, message: str) -> None:
-        self.end_progress()
         print(f"{PROGRAM}: {one_line(message)}", file=sys.stderr)
 
 
@@ -1345,7 +1317,6 @@ def item_candidate(turn: Turn, place: Place, listed: Conversation) -> Candidate:
         valid_until=item.valid_until,
         of_project=True,
         on_path=on_path,
-        parts=item.parts,
         is_from_a_list=True,
     )
 
@@ -1475,18 +1446,18 @@ def project_of_notes(notes_folder: str) -> str:
 HEAD_BYTES = 1 << 16
 MAX_ARCHIVE_DEPTH = 3
 # What a damaged, encrypted or unusual archive raises, from one layer of `zipfile` or another.
-READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
+ARCHIVE_ERRORS = (EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
 ZSTD: Any = None
 if sys.version_info >= (3, 14):
     with suppress(ImportError):  # Python can be built without it.
         import compression.zstd as ZSTD
 
-        READ_ERRORS += (ZSTD.ZstdError,)
+        ARCHIVE_ERRORS += (ZSTD.ZstdError,)
 
 # Passed over in a search even if they read like a chat: tool output, uploads that ChatGPT exports
 # beside the conversations, and media.
 NOT_SEARCHED = pattern(
-    r"(?:^|/)(?:\.git|node_modules|__MACOSX|tool-results|tool-outputs|agent-tools|terminals)/"
+    r"(?:^|/)(?:\.git|node_modules|__MACOSX|tool-results|tool-outputs|agent-tools|terminals)(?:/|$)"
     r"|(?:^|/)(?:file[-_][a-z\d]{20}|\._)"
     r"|\.(?:html|png|jpe?g|webp|gif|wav|mp[34]|m4a|pdf|docx|xlsx|pptx)$"
 )
@@ -1525,68 +1496,57 @@ def file_document(path: str, named: bool) -> Document:
     return Document(path, opener, os.path.getsize(path), named)
 
 
-def folder_documents(top: str, report: Callable[[str], None]) -> Iterator[Document]:
+def folder_documents(top: str, console: Console) -> Iterator[Document]:
     """In order of name. `os.walk` would do, but before Python 3.12 it recurses."""
     waiting = [top]
     while waiting:
-        folder, entries, subfolders = waiting.pop(), [], []
+        path = waiting.pop()
         try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            if os.path.isfile(path):  # Opening anything else, such as a pipe, could wait for ever.
+                yield file_document(path, named=False)
+            elif os.path.isdir(path) and (path == top or not os.path.islink(path)):
+                for name in sorted(os.listdir(path), reverse=True):
+                    if not NOT_SEARCHED.search(name):
+                        waiting.append(os.path.join(path, name))
         except FileNotFoundError:
             pass  # Agents delete old logs at any time.
         except OSError as error:
-            report(f"{folder}: {error.strerror}")
-        for entry in entries:
-            with suppress(OSError):
-                if entry.is_dir(follow_symlinks=False):
-                    if not NOT_SEARCHED.search(entry.name + "/"):
-                        subfolders.append(entry.path)
-                # Only regular files: opening a named pipe would wait for ever.
-                elif entry.is_file() and not NOT_SEARCHED.search(entry.name):
-                    yield file_document(entry.path, named=False)
-        waiting += reversed(subfolders)
+            console.problem(f"{path}: {error.strerror}")
 
 
-def find_documents(paths: Sequence[str], report: Callable[[str], None]) -> list[Document]:
-    documents = []
+def find_documents(paths: Sequence[str], console: Console) -> Iterator[Document]:
     for path in paths:
         if path == "-":
             if sys.stdin is None:
                 raise ProposeError("can't read stdin: it is closed")
-            documents.append(Document("stdin", lambda: nullcontext(sys.stdin.buffer), 0, True))
+            yield Document("stdin", lambda: nullcontext(sys.stdin.buffer), 0, True)
         elif os.path.isdir(path):
-            documents.extend(folder_documents(path, report))
+            yield from folder_documents(path, console)
         else:
             with trying_to(f"read {path}"):
-                documents.append(file_document(path, named=True))
-    return documents
+                yield file_document(path, named=True)
 
 
-@contextmanager
-def archive_members(name: str, head: bytes, stream: IO[bytes]) -> Iterator[list[Document]]:
-    """The members of a zip archive, to be read in place while the context lasts."""
-    with ExitStack() as stack:
-        if not stream.seekable():  # A zip's index is at its end, out of reach in a pipe.
-            copy = stack.enter_context(tempfile.TemporaryFile())
+def archive_members(name: str, head: bytes, stream: IO[bytes]) -> Iterator[Document]:
+    """The members of a zip archive. Each is to be read in place, before the next is asked for."""
+    if not stream.seekable():  # A zip's index is at its end, out of reach in a pipe.
+        with tempfile.TemporaryFile() as copy:
             copy.write(head)
             shutil.copyfileobj(stream, copy)
-            stream = copy
-        opened = stack.enter_context(zipfile.ZipFile(stream))
+            yield from archive_members(name, head, copy)
+        return
+    archive = zipfile.ZipFile(stream)
 
-        def open_member(member: zipfile.ZipInfo) -> IO[bytes]:
-            if member.flag_bits & 1:
-                raise OSError("it is encrypted; unpack the archive first")
-            # `zipfile` unpacks other methods with no bound on memory.
-            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise OSError("its compression is not supported; unpack the archive first")
-            return opened.open(member)
+    def open_member(member: zipfile.ZipInfo) -> IO[bytes]:
+        # `zipfile` unpacks other methods with no bound on memory.
+        if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
+            raise OSError("it is encrypted or unusually compressed; unpack the archive first")
+        return archive.open(member)
 
-        # In the order stored, since each step back in a nested archive unpacks it from its start.
-        yield [
-            Document(f"{name}/{each.filename}", partial(open_member, each), each.file_size)
-            for each in sorted(opened.infolist(), key=lambda member: member.header_offset)
-            if each.file_size and not NOT_SEARCHED.search(each.filename)
-        ]
+    # In the order stored, since each step back in a nested archive unpacks it from its start.
+    for each in sorted(archive.infolist(), key=lambda member: member.header_offset):
+        if each.file_size and not NOT_SEARCHED.search(each.filename):
+            yield Document(f"{name}/{each.filename}", partial(open_member, each), each.file_size)
 
 
 class TextWindow:
@@ -1623,39 +1583,40 @@ class TextWindow:
         while len(self.text) - self.at < self._lookahead and not self.ended:
             self.text = self._take_unread() + self._read(2 * self._lookahead)
 
-    def widen(self, find_end: Callable[[str], int] | None = None) -> bool:
-        """Bring a long stretch into view, or say False if it is over the limit.
+    def widen(self, find_end: Callable[[str], int]) -> bool:
+        """Bring a long stretch into view. If it is over the limit, move past it and say False.
 
-        `find_end` is given one chunk after another, and answers -1 until the stretch ends in one;
-        the view then moves past an outsize stretch. Without it, the stretch is all that is left.
+        `find_end` is given one chunk after another, and answers -1 until the stretch ends in one.
         """
         chunks, size = [self._take_unread()], 0
-        while (end := find_end(chunks[-1]) if find_end else -1) < 0 and not self.ended:
+        while (end := find_end(chunks[-1])) < 0 and not self.ended:
             size += len(chunks[-1].encode())
-            if size > MAX_CONVERSATION_BYTES and not find_end:
-                return False
             while size > MAX_CONVERSATION_BYTES and chunks:
                 self._pass(chunks.pop(0))
             chunks.append(self._read(self.STEP_BYTES))
-        end = len(chunks[-1]) if end < 0 else end
-        fits = size + len(chunks[-1][:end].encode()) <= MAX_CONVERSATION_BYTES
-        while not fits and len(chunks) > 1:
-            self._pass(chunks.pop(0))
-        self.text, self.at = "".join(chunks), 0 if fits else end
-        return fits
+        self.text = "".join(chunks)
+        if size > MAX_CONVERSATION_BYTES:
+            self.at = max(end, 0)
+        return size <= MAX_CONVERSATION_BYTES
+
+    def whole_text(self) -> str:
+        """All of a plain text, of which only the head has been read."""
+        rest = self._stream.read(MAX_CONVERSATION_BYTES)
+        if len(rest) == MAX_CONVERSATION_BYTES:
+            raise OSError(f"as plain text it is one conversation, which {TOO_LARGE}")
+        return plain_text(self.text + self._decode(rest, is_last=True))
 
     def _read(self, size: int) -> str:
         data = self._read_lines(size, self._is_noise) if self._is_noise else self._stream.read(size)
         self.ended = not data
-        return self._decode(data)
+        return self._decode(data)  # A log that is being written may end in half a character.
 
-    def _decode(self, data: bytes) -> str:
+    def _decode(self, data: bytes, is_last: bool = False) -> str:
         try:
-            return self._decoder.decode(data, final=not data)
+            return self._decoder.decode(data, is_last)
         except UnicodeDecodeError:
-            # At the very end, it is half a character of a log that is still being written.
-            self.has_bad_bytes, self._decoder.errors = bool(data), "replace"
-            return self._decoder.decode(data, final=not data).removeprefix("\ufeff")
+            self.has_bad_bytes, self._decoder.errors = True, "replace"
+            return self._decoder.decode(data, is_last).removeprefix("\ufeff")
 
     def _read_lines(self, size: int, is_noise: Callable[[bytes], bool]) -> bytes:
         """Most of a log is tool output. Blanking those lines as bytes saves decoding them."""
@@ -1690,7 +1651,6 @@ class TextWindow:
 END_OF_LIST = object()  # Follows the items of each top-level list.
 
 NOT_SPACE = re.compile(r"\S")
-NEXT_LINE = re.compile(r"\n(?=[^\r\n])")
 CLOSING_FENCE = re.compile(r"```\s*\Z")  # After JSON that was pasted.
 NEXT_RECORD = re.compile(r"\n(?=\{)")
 STRUCTURE = re.compile(r'["\[\]{}]')
@@ -1797,17 +1757,10 @@ class JsonRecords:
             # A log that is still being written ends in half a line, which is no fault.
             if is_first or not error.is_unfinished:
                 self._report(str(error))
-            self._skip_past(NEXT_LINE)
-            if not window.text.startswith("{", window.at):
-                self._skip_past(NEXT_RECORD)
-
-    def _skip_past(self, boundary: re.Pattern[str]) -> None:
-        """Move to the end of the next match, or else to the end of the text."""
-        window = self._window
-        while not (found := boundary.search(window.text, window.at)) and not window.ended:
-            window.at = max(window.at, len(window.text) - 1)
-            window.fill()
-        window.at = found.end() if found else len(window.text)
+            while not (record := NEXT_RECORD.search(window.text, window.at)) and not window.ended:
+                window.at = max(window.at, len(window.text) - 1)
+                window.fill()
+            window.at = record.end() if record else len(window.text)
 
     def _value(self, find_end: Callable[[str], int], widened: bool = False) -> Iterator[Json]:
         """The next value, or nothing if it had to be skipped."""
@@ -1818,10 +1771,8 @@ class JsonRecords:
             ran_out = error.pos > len(window.text) - LONGEST_TOKEN or "Unterminated" in error.msg
             if widened or window.ended or not ran_out:
                 raise self._broken(error.pos, error.msg) from None
-        except RecursionError:
-            raise self._broken(window.at, "nested too deeply") from None
-        except ValueError:
-            raise self._broken(window.at, "a number is too long") from None
+        except (RecursionError, ValueError):
+            raise self._broken(window.at, "nested too deeply, or a number is too long") from None
         else:
             yield value
             return
@@ -1907,6 +1858,9 @@ LEFT_HANGING = pattern(r"(?:,|\b(?:an?|the|and|or|of|to|with|than|that))\s*$")
 OPENS_AN_ITEM = re.compile(r"(?:The|User|I|My|We|An?|Always|Never|Do|Be|Use|[A-Z][a-z]*s)\b")
 EXPLANATION = pattern(r"\**(?:why|how to apply)\**:")
 BOLD = re.compile(r"^(\*\*|__)([^*_]*)\1(:?)$")
+DATED = re.compile(r"^\[(\d{4}-\d\d-\d\d|unknown)\] *[-–—:]? *", re.MULTILINE)  # A saved memory.
+# Markdown takes such a line for more of the line before it, but people mean it as a new item.
+NEW_MEMORY = pattern(rf"{DATED.pattern}|(?-i:(?=[A-Z]))(?:{NO_SUBJECT.pattern}|{THE_USER.pattern})")
 COMMENT = exclusion("<!--", r"(?<!`)<!--[\s\S]*?(?:-->|\Z)")
 
 
@@ -1946,7 +1900,9 @@ def is_wrapped(before: str, line: str, is_prose: bool) -> bool:
     return is_prose and (line.lstrip()[0].islower() or is_full)
 
 
-def blocks_in_lines(lines: Sequence[str], start: int, has_bullets: bool) -> Iterator[Block]:
+def blocks_in_lines(
+    lines: Sequence[str], start: int, has_bullets: bool, splits_memories: bool
+) -> Iterator[Block]:
     """The blocks of the lines between two blank ones. A block is complete once the next comes."""
     is_prose = bool(FULL_STOP.search(lines[-1][-20:]))
     has_a_line_each = len(lines) > 2 and all(FULL_STOP.search(line[-20:]) for line in lines)
@@ -1954,6 +1910,8 @@ def blocks_in_lines(lines: Sequence[str], start: int, has_bullets: bool) -> Iter
     for line in lines:
         runs_on = has_bullets and (line[0].isspace() or not has_a_line_each)
         bullet = BULLET_MARK.match(line)
+        if splits_memories and NEW_MEMORY.match(line):
+            last = None
         if last and last.kind == PARAGRAPH and UNDERLINE.fullmatch(line):
             last.kind, last = HEADING, None
         elif HEADING_LINE.fullmatch(line):
@@ -1976,7 +1934,7 @@ def blocks_in_lines(lines: Sequence[str], start: int, has_bullets: bool) -> Iter
         start += len(line) + 1
 
 
-def blocks_in(text: str) -> list[Block]:
+def blocks_in(text: str, splits_memories: bool = False) -> list[Block]:
     blocks = [Block(CODE, fence.start(), fence[0]) for fence in FENCED.finditer(text)]
     prose = FENCED.sub(lambda fence: "\n" * len(fence[0]), text)  # Every offset stays the same.
     all_lines, start = prose.split("\n"), 0
@@ -1988,7 +1946,7 @@ def blocks_in(text: str) -> list[Block]:
         if is_indented and not is_blank and not BULLET_MARK.match(lines[0]):
             blocks.append(Block(CODE, start, "\n".join(lines)))
         elif not is_blank:
-            blocks += blocks_in_lines(lines, start, has_bullets)
+            blocks += blocks_in_lines(lines, start, has_bullets, splits_memories)
         start += sum(map(len, lines)) + len(lines)
     return sorted(blocks, key=lambda block: block.start)
 
@@ -2022,7 +1980,6 @@ BELOW_ALL_HEADINGS = 7  # The level of a bold line or a tag, after the six level
 # A comment inside code is part of a template, and stays.
 CODE_OR_COMMENT = re.compile(rf"(?P<kept>{FENCED.pattern})|{COMMENT.pattern.pattern}", re.MULTILINE)
 HIDDEN = element("private|memstore(?:-task)?")
-DATED = re.compile(r"^\[(\d{4}-\d\d-\d\d|unknown)\] *[-–—:]? *", re.MULTILINE)  # A saved memory.
 HEADING_MARKS = re.compile(r"^#+ *| #+$|^</.*|^<|>$")
 TAG = re.compile(r'</?[\w-]+(?: (?:if|when)="[^"<>]*")?>')
 VERSION_LINE = re.compile(r"v\d+")  # As above Codex's memories.
@@ -2054,22 +2011,6 @@ NAMES_THE_TOOL = pattern(
     r".*\b(?:claude|copilot|cursor|gemini|agents?|ai)\b.* (?:rules|instructions|guide\w*)\b"
 )
 FORBIDS = pattern(rf"{PURPOSES['orders'].pattern}|\b(?:not|only)\b")
-
-
-def separate_memories(block: Block) -> Iterator[Block]:
-    """Markdown takes the lines after a bullet for more of it, but people mean them as new items."""
-    lines, start, piece = block.lines, block.start, block
-    block.lines = lines[:1]
-    for before, line in zip(lines, lines[1:]):
-        start += len(before) + 1
-        may_be_new = block.kind == BULLET or NO_SUBJECT.match(line) or THE_USER.match(line)
-        is_new = may_be_new and line[0].isupper() and not is_wrapped(before, line, is_prose=True)
-        if is_new or DATED.match(line):
-            yield piece
-            piece = Block(PARAGRAPH, start, line)
-        else:
-            piece.lines.append(line)
-    yield piece
 
 
 def belongs_to(item: Sequence[Block], block: Block) -> bool:
@@ -2121,17 +2062,6 @@ def source_of(blocks: Iterable[Block]) -> str:
     return "".join(block.source for block in blocks)
 
 
-def parts_of(item: Sequence[Block]) -> Iterator[str]:
-    """Each block of an item, alone and with what belongs to it, if that has several lines.
-
-    memstore skips a proposal if one of its lines or parts was forgotten as an entry of its own.
-    """
-    for start, block in enumerate(item):
-        for part in ([block], as_items(item[start : start + 50])[0]):
-            if "\n" in (quote := without_bullet(source_of(part))):
-                yield quote
-
-
 def fitted(items: Iterable[Sequence[Block]], room: int) -> Iterator[str]:
     """The items' text, in as few pieces as fit. A lead-in opens each piece of its own item."""
     piece = ""
@@ -2169,8 +2099,7 @@ class ListReader:
         for fence in FENCED.finditer(text):
             if DATED.search(fence["code"]) or len(fence[0].strip()) == len(text.strip()):
                 text = text.replace(fence[0], GAP + fence["code"] + GAP)
-        whole = blocks_in(text.replace(GAP, " "))
-        blocks = [piece for block in whole for piece in separate_memories(block)]
+        blocks = blocks_in(text.replace(GAP, " "), splits_memories=True)
         for block, following in zip(blocks, [*blocks[1:], Block(HEADING, len(text), "")]):
             block.source = text[block.start : following.start]
             if block.kind == MARKUP and block.text.startswith("@"):
@@ -2221,6 +2150,10 @@ class ListReader:
         body: list[Block] = []
         for block, level, next_level in zip(blocks, levels, [*levels[1:], 1]):
             if not level:
+                if block.kind == HEADING and body and BELOW_ALL_HEADINGS in path:
+                    yield list(path.values()), body  # "**Always:**" ends what "**Never**" began.
+                    del path[BELOW_ALL_HEADINGS]
+                    body = []
                 body.append(block)
                 continue
             yield list(path.values()), body
@@ -2254,7 +2187,6 @@ class ListReader:
 
     def _add(self, headings: Sequence[str], items: Sequence[Sequence[Block]]) -> None:
         """Add a section, or a single item. The quote reaches as far as anything hidden."""
-        parts = dict.fromkeys(part for item in items for part in parts_of(item))
         context = "".join(f"{heading}: " for heading in headings)
         if self._is_by_section and headings:
             context = " / ".join(headings) + "\n"
@@ -2269,9 +2201,8 @@ class ListReader:
                 words = words.strip() if is_a_procedure else without_bullet(words)
                 if len(items[0]) == 1 and first.kind != CODE:
                     words = BOLD.sub(r"\2\3", one_line(words))
-            inside = [part for part in parts if part != quote and part in piece and GAP not in part]
             labels = [*headings, first.words] if first.leads_in else headings
-            item = Item(DATED.sub("", words), context, purpose_of(labels), inside)
+            item = Item(DATED.sub("", words), context, purpose_of(labels))
             date = DATED.match(words)
             self.turns.append(Turn(quote, read_time(date and date[1]), item=item))
 
@@ -2335,10 +2266,12 @@ def source_name(product: str, *ids: Json) -> str:
     return own_id and f"{product}:{own_id}"
 
 
-def current_branch(nodes: dict[str, Json], leaf: Json, parent_key: str) -> list[Json]:
+def current_branch(nodes: Record, leaf: Json, parent_key: str) -> list[Json]:
     """The nodes from the root to the leaf. The others are edits that the operator abandoned."""
-    if not isinstance(leaf, str) or leaf not in nodes:
-        leaf = newest_leaf(nodes, parent_key)
+    if str(leaf) not in nodes:  # The export does not say, so it is most likely the newest.
+        parents = {str(dig(node, parent_key)) for node in nodes.values()}
+        leaves = (key for key in reversed(nodes) if key not in parents)
+        leaf = max(leaves, key=lambda key: written_at(nodes[key]), default=None)
     branch = {}
     while isinstance(leaf, str) and leaf in nodes and leaf not in branch:
         branch[leaf] = nodes[leaf]
@@ -2346,16 +2279,9 @@ def current_branch(nodes: dict[str, Json], leaf: Json, parent_key: str) -> list[
     return list(branch.values())[::-1]
 
 
-def newest_leaf(nodes: dict[str, Json], parent_key: str) -> str | None:
-    """Where a conversation most likely stands, when its export does not say."""
-
-    def written_at(key: str) -> float:
-        node = nodes[key]
-        moment = dig(node, "message", "create_time") or dig(node, "timestamp")
-        return read_time(moment or dig(node, "created_at")) or 0
-
-    parents = {str(dig(node, parent_key)) for node in nodes.values()}
-    return max((key for key in reversed(nodes) if key not in parents), key=written_at, default=None)
+def written_at(node: Json) -> float:
+    moment = dig(node, "message", "create_time") or dig(node, "timestamp")
+    return read_time(moment or dig(node, "created_at")) or 0
 
 
 @lru_cache(maxsize=8)  # Every chat of an export repeats its custom instructions.
@@ -2529,7 +2455,7 @@ class Log:
         """Whether a line surely holds nothing that either side said."""
         return False
 
-    def take(self, record: dict[str, Json]) -> None:
+    def take(self, record: Record) -> None:
         raise NotImplementedError
 
     def say(self, role: str, content: Json, said_at: Json = None, key: object = None) -> None:
@@ -2553,8 +2479,14 @@ class Log:
         source_id = source_name(self.product, self.own_id)
         turns = [turn for turn in self.turns.values() if turn.text]
         problem = TOO_LARGE if self._size > MAX_CONVERSATION_BYTES else ""
-        found = Conversation(source_id, turns, self.title, self.folder, problem=problem)
-        return found._replace(is_agent_log=self.is_an_agent)
+        return Conversation(
+            source_id,
+            turns,
+            self.title,
+            self.folder,
+            problem=problem,
+            is_agent_log=self.is_an_agent,
+        )
 
     @classmethod
     def read(cls, records: Iterable[Json], path: str) -> Iterator[Conversation]:
@@ -2586,7 +2518,7 @@ class TakeoutLog(Log):
     def id_in(cls, record: Json) -> Json:
         return as_text(record.get("time")).partition("T")[0]
 
-    def take(self, record: dict[str, Json]) -> None:
+    def take(self, record: Record) -> None:
         if prompt := re.match(r"(?s)Prompted\s(.*)", as_text(record.get("title"))):
             reply = " ".join(as_text(dig(x, "html")) for x in as_list(record.get("safeHtmlItem")))
             self.say(USER, prompt[1], record.get("time"))
@@ -2601,7 +2533,7 @@ class TakeoutLog(Log):
 class LooseMessages(Log):
     is_an_agent = False
 
-    def take(self, record: dict[str, Json]) -> None:
+    def take(self, record: Record) -> None:
         for turn in message_turns([record]):
             self.say(turn.role, turn.text, turn.said_at)
 
@@ -2626,7 +2558,7 @@ def after_fragment(prompt: str, fragment: Json) -> str:
 class LlmLog(Log):
     product, id_key, is_an_agent = "llm", "conversation_id", False
 
-    def take(self, record: dict[str, Json]) -> None:
+    def take(self, record: Record) -> None:
         prompt = text_of(record.get("prompt"))
         for fragment in as_list(record.get("prompt_fragments")):
             prompt = after_fragment(prompt, fragment) or GAP
@@ -2659,7 +2591,7 @@ class ClaudeCodeLog(Log):
         later_text = b'}, {"type": "text"' if first_block[1] else b'},{"type":"text"'
         return later_text not in line
 
-    def take(self, record: dict[str, Json]) -> None:
+    def take(self, record: Record) -> None:
         kind, said_at = record.get("type"), record.get("timestamp")
         self.folder = self.folder or as_text(record.get("cwd"))
         if "entrypoint" in record:
@@ -2683,7 +2615,7 @@ class ClaudeCodeLog(Log):
             title = record.get("customTitle") or record.get("aiTitle") or record.get("summary")
             self.title = as_text(title)
 
-    def _follow_qwen_code(self, record: dict[str, Json]) -> None:
+    def _follow_qwen_code(self, record: Record) -> None:
         """A rewind names the last record that stands. A command's record precedes its text."""
         point = ("child of", as_text(record.get("parentUuid")))
         if record.get("subtype") == "rewind":
@@ -2694,7 +2626,7 @@ class ClaudeCodeLog(Log):
             is_finished = dig(record, "systemPayload", "phase") == "result"
             self._command = None if is_finished else record.get("uuid")
 
-    def _author(self, record: dict[str, Json]) -> str:
+    def _author(self, record: Record) -> str:
         if any(map(record.get, self.NOT_TYPED)) or dig(record, "origin", "senderTaskId"):
             return MACHINE
         if self._command and record.get("parentUuid") == self._command:
@@ -2705,7 +2637,7 @@ class ClaudeCodeLog(Log):
         is_automatic = self._is_scripted or is_a_notice or record.get("promptSource") == "system"
         return MACHINE if is_automatic else USER
 
-    def _take_prompt(self, record: dict[str, Json], text: str) -> None:
+    def _take_prompt(self, record: Record, text: str) -> None:
         role = MACHINE if is_by_the_agent(text) else self._author(record)
         self.turns.pop(("queued", text), None)  # This record knows better who wrote it.
         parent, key = as_text(record.get("parentUuid")), None
@@ -2721,7 +2653,7 @@ class ClaudeCodeLog(Log):
                 return result.partition("the user said:\n")[2].partition("\n\nNote: The user")[0]
         return ""
 
-    def _take_queue_operation(self, record: dict[str, Json]) -> None:
+    def _take_queue_operation(self, record: Record) -> None:
         operation, text = record.get("operation"), text_of(record.get("content"))
         if operation == "enqueue":
             self._queued.append(text)
@@ -2752,7 +2684,7 @@ class CodexLog(Log):
     def is_noise(cls, line: bytes) -> bool:
         return bool(cls.WORK.search(line, 0, 200))
 
-    def take(self, record: dict[str, Json]) -> None:
+    def take(self, record: Record) -> None:
         payload, said_at = dig(record, "payload"), record.get("timestamp")
         kind, item = dig(payload, "type"), dig(payload, "item")
         if record.get("type") == "session_meta":
@@ -2777,7 +2709,7 @@ class CodexLog(Log):
         source = dig(session, "source") or dig(session, "originator")
         self.is_unattended = source in ("exec", "codex_exec", "mcp") or has(source, "subagent")
 
-    def _take_model_input(self, message: dict[str, Json], said_at: Json) -> None:
+    def _take_model_input(self, message: Record, said_at: Json) -> None:
         """These records mix typed text with context, so they count only in a log of no events."""
         role, text = role_named(message.get("role")), text_of(message.get("content"))
         if role == ASSISTANT:
@@ -2819,7 +2751,7 @@ class GeminiLog(Log):
         self._compacted: dict[str, object] | None = None  # During a compaction: keys, by text.
         self._original_of: dict[str, object] = {}
 
-    def take(self, record: dict[str, Json]) -> None:
+    def take(self, record: Record) -> None:
         header = record["$set"] if has(record.get("$set")) else record
         if "projectHash" in record:
             self.is_unattended = record.get("kind") not in ("main", "chat", None)
@@ -2840,7 +2772,7 @@ class GeminiLog(Log):
         if removed or messages:
             self._compacted = None
 
-    def _take_message(self, message: dict[str, Json]) -> None:
+    def _take_message(self, message: Record) -> None:
         """A message is logged again, under the same id, whenever it changes."""
         key, role = as_text(message.get("id")), role_named(message.get("type"))
         text = text_of(message.get("displayContent") or message.get("content"))
@@ -2869,7 +2801,7 @@ class CopilotLog(Log):
     def id_in(cls, record: Json) -> Json:
         return dig(record, "data", "sessionId") if record.get("type") == "session.start" else None
 
-    def take(self, record: dict[str, Json]) -> None:
+    def take(self, record: Record) -> None:
         kind, data = record.get("type"), record.get("data")
         self.folder = self.folder or as_text(dig(data, "context", "cwd"))
         self.mark(("event", as_text(record.get("id"))))
@@ -2895,7 +2827,7 @@ class CursorLog(Log):
         name, extension = os.path.splitext(os.path.basename(path))
         super().__init__(name if extension else "", path)  # Only its file's name has the id.
 
-    def take(self, record: dict[str, Json]) -> None:
+    def take(self, record: Record) -> None:
         role, text = role_named(record.get("role")), text_of(dig(record, "message", "content"))
         if role == USER:
             typed = [words for name, words in self.ELEMENT.findall(text) if name == "user_query"]
@@ -3070,53 +3002,69 @@ class Transcripts:
 
     def __init__(self, options: argparse.Namespace, console: Console) -> None:
         self._options, self._console = options, console
-        self._documents = find_documents(options.paths, console.problem)
-        self._unread: dict[str, list[str]] = {}  # The names of files, by cause.
+        self._documents = list(find_documents(options.paths, console))
+        self._unread: dict[str, list[str]] = defaultdict(list)  # The names of files, by cause.
         self._empty_logs: list[str] = []
         self._has_turns = False
         self.found = 0  # Documents in a known format.
         self.refused = 0  # Documents that were named, and in no known format.
 
     def __iter__(self) -> Iterator[Conversation]:
-        for document in self._documents:
-            yield from self._conversations(document, depth=0)
+        wanted = {self._options.show, *self._options.only} - {None}
+        missing = set(wanted)
+        for number, conversation in enumerate(self._conversations(self._documents, depth=0), 1):
+            self._console.progress(counted(number, "conversation"))
+            # A list also answers to its id without the ending that tells its file apart.
+            own_ids = {conversation.source_id, conversation.source_id.rpartition("@")[0]}
+            if not wanted or own_ids & wanted:
+                missing -= own_ids
+                yield conversation
+        self._console.progress("")
         # Agents often leave empty logs, so these deserve a warning only if all the logs are empty.
         if self._empty_logs and not self._has_turns:
-            self._unread.setdefault(NO_TURN, []).extend(self._empty_logs)
+            self._unread[NO_TURN] += self._empty_logs
         for cause, names in self._unread.items():
             files = counted(len(names), "file")
             self._console.warn(f"{files} not read, such as {names[0]}: {cause}")
         if not self.found and not self.refused:
             raise ProposeError(f"found no transcript. {KNOWN_FORMATS} For a list, use --list.")
+        if missing:
+            raise ProposeError(f"no conversation here has the id {min(missing)}; see --search")
 
     def status(self) -> int:
         if self.refused:
             return EXIT_ERROR
         return EXIT_PARTIAL if self._console.problems else EXIT_DONE
 
-    def _conversations(self, document: Document, depth: int) -> Iterator[Conversation]:
-        found_before, problems_before = self.found, self._console.problems
-        try:
-            with document.open() as stream:
-                yield from self._read(document, stream, depth)
-        except NotATranscript as error:
-            if document.named and self._console.problems == problems_before:
-                self._report(document, str(error))
-            elif isinstance(error, UnreadExport):
-                self._unread.setdefault(str(error), []).append(document.name)
-        except READ_ERRORS as error:
-            if document.named or not isinstance(error, FileNotFoundError):
+    def _conversations(self, documents: Iterable[Document], depth: int) -> Iterator[Conversation]:
+        for document in documents:
+            found_before, problems_before = self.found, self._console.problems
+            try:
+                with document.open() as stream:
+                    yield from self._read(document, stream, depth)
+            except NotATranscript as error:
+                if document.named and self._console.problems == problems_before:
+                    self._report(document, str(error))
+                elif isinstance(error, UnreadExport):
+                    self._unread[str(error)].append(document.name)
+            except OSError as error:
+                if document.named or not isinstance(error, FileNotFoundError):
+                    self._console.problem(f"can't read {document.name}: {error.strerror or error}")
+            except ARCHIVE_ERRORS as error:
                 cause = f"the archive is damaged or cut short ({str(error) or 'it ends too soon'})"
-                if isinstance(error, OSError):
-                    cause = error.strerror or str(error)
                 self._console.problem(f"can't read {document.name}: {cause}")
-        if document.named and self.found == found_before:
-            self.refused += 1
+            if document.named and self.found == found_before:
+                self.refused += 1
 
     def _read(self, document: Document, stream: IO[bytes], depth: int) -> Iterator[Conversation]:
         head = stream.read(HEAD_BYTES)
         if head.startswith(ZIP_MARKS):
-            yield from self._read_archive(document, head, stream, depth)
+            if depth == MAX_ARCHIVE_DEPTH:
+                raise OSError(f"archives are nested more than {MAX_ARCHIVE_DEPTH} deep")
+            found_before = self.found
+            yield from self._conversations(archive_members(document.name, head, stream), depth + 1)
+            if self.found == found_before:
+                raise NotATranscript(f"no transcript in this archive. {KNOWN_FORMATS}")
             return
         if head.startswith(ZSTD_MARK):
             if ZSTD is None or not stream.seekable():
@@ -3125,7 +3073,14 @@ class Transcripts:
             stream = ZSTD.open(stream)
             head = stream.read(HEAD_BYTES)
         window = TextWindow(head, stream)
-        yield from self._usable(document, self._read_text(document, window))
+        preamble = PREAMBLE.match(window.text) if TRANSCRIPT_KEY.search(window.text) else None
+        if start := JSON_START.match(window.text, preamble.end() if preamble else 0):
+            window.at = start.start()
+            found = self._read_json(document, window)
+        else:
+            found = [self._read_plain(document, window)]
+        self.found += 1
+        yield from self._usable(document, found)
         if window.has_bad_bytes:
             self._console.problem(
                 f"warning: {document.name} has bytes that are not valid text, so the sentences that"
@@ -3146,34 +3101,11 @@ class Transcripts:
                 self._has_turns = True
                 yield as_read(conversation, document)
         if needs_turns and roles == {ASSISTANT}:
-            self._unread.setdefault(NO_TURN, []).append(document.name)
+            self._unread[NO_TURN].append(document.name)
         elif needs_turns and not roles:
             self._empty_logs.append(document.name)
 
-    def _read_archive(
-        self, archive: Document, head: bytes, stream: IO[bytes], depth: int
-    ) -> Iterator[Conversation]:
-        if depth == MAX_ARCHIVE_DEPTH:
-            raise OSError(f"archives are nested more than {MAX_ARCHIVE_DEPTH} deep")
-        found_before = self.found
-        with archive_members(archive.name, head, stream) as members:
-            for member in members:
-                yield from self._conversations(member, depth + 1)
-        if self.found == found_before:
-            raise NotATranscript(f"no transcript in this archive. {KNOWN_FORMATS}")
-
-    def _read_text(self, document: Document, window: TextWindow) -> Iterator[Conversation]:
-        preamble = PREAMBLE.match(window.text) if TRANSCRIPT_KEY.search(window.text) else None
-        if start := JSON_START.match(window.text, preamble.end() if preamble else 0):
-            window.at = start.start()
-            return self._read_json(document, window)
-        if "\0" in window.text:
-            raise NotATranscript(f"not text or a zip archive. {KNOWN_FORMATS}")
-        conversation = self._read_plain(document, window)
-        self.found += 1
-        return iter([conversation])
-
-    def _read_json(self, document: Document, window: TextWindow) -> Iterator[Conversation]:
+    def _read_json(self, document: Document, window: TextWindow) -> Iterable[Conversation]:
         if not TRANSCRIPT_KEY.search(window.text):
             window.read_faster()
             window.fill()
@@ -3184,7 +3116,6 @@ class Transcripts:
             records = iter(JsonRecords(window, partial(self._report, document)))
             for passed, record in zip(range(MAX_RECORDS_BEFORE_A_KNOWN_ONE), records):
                 if form := next((each for each in formats if each.recognises(record)), None):
-                    self.found += 1
                     window.read_faster(getattr(form.reader, "is_noise", None))
                     # The records that were passed are gone, but keep their places in the count.
                     records = itertools.chain([None] * passed, [record], records)
@@ -3196,6 +3127,10 @@ class Transcripts:
 
     def _read_plain(self, document: Document, window: TextWindow) -> Conversation:
         options, head = self._options, plain_text(window.text)
+        if GAP in head:
+            raise NotATranscript(f"not text or a zip archive. {KNOWN_FORMATS}")
+        if not head.strip():
+            raise NotATranscript("it is empty")
         front_matter = FRONT_MATTER.match(head)
         is_a_note = NOTE_FILE.search(document.path) and not looks_like_a_chat(head, None)
         has_a_notes_header = front_matter and NOTE_HEADER.match(front_matter[1])
@@ -3205,12 +3140,12 @@ class Transcripts:
             return self._read_list(document, window, is_a_note=False)
         if options.plain:
             # A turn for each paragraph, so that adding to the notes leaves earlier turns the same.
-            notes = PARAGRAPH_BREAK.split("\n\n".join(own_words(self._whole_text(window))))
+            notes = PARAGRAPH_BREAK.split("\n\n".join(own_words(window.whole_text())))
             return Conversation("", [Turn(note.strip()) for note in notes if note.strip()])
         is_passed_over = options.list or IN_AN_AGENTS_FOLDER.search(document.path)
         if not document.named and (is_passed_over or not looks_like_a_chat(head, options.user)):
             raise NotATranscript
-        if turns := labelled_turns(self._whole_text(window), options.user):
+        if turns := labelled_turns(window.whole_text(), options.user):
             return Conversation("", turns)
         raise NotATranscript(
             f'no line starts with a label such as "{options.user or "User"}:". Give your label with'
@@ -3220,7 +3155,7 @@ class Transcripts:
 
     def _read_list(self, document: Document, window: TextWindow, is_a_note: bool) -> Conversation:
         """A list that the operator wrote, or the notes that an agent keeps for itself."""
-        text, path, kind = self._whole_text(window), document.path, self._options.kind or ""
+        text, path, kind = window.whole_text(), document.path, self._options.kind or ""
         is_an_index = not is_a_note and AGENTS_INDEX.search(path)
         if is_a_note:
             notes_folder = NOTES_FOLDER.match(path)
@@ -3246,14 +3181,6 @@ class Transcripts:
             on_path=limiting_globs(text, subfolder),
             left_out=reader.left_out,
         )
-
-    @staticmethod
-    def _whole_text(window: TextWindow) -> str:
-        if not window.widen():
-            raise OSError(f"as plain text it is one conversation, which {TOO_LARGE}")
-        if not window.text.strip():
-            raise NotATranscript("it is empty")
-        return plain_text(window.text)
 
     def _report(self, document: Document, problem: str) -> None:
         self._console.problem(f"{document.name}: {problem}")
@@ -3526,7 +3453,7 @@ def strength_at(row: Sequence[float], index: int) -> float:
     return strength
 
 
-def turn_as_item(conversation: Conversation, number: int, turn: Turn) -> dict[str, Json]:
+def turn_as_item(conversation: Conversation, number: int, turn: Turn) -> Record:
     return {
         "source_id": conversation.source_id,
         "title": conversation.title or None,
@@ -3561,32 +3488,19 @@ def excerpt(text: str, query: Query, size: int) -> str:
     return opening + text[start : start + size] + ending
 
 
-def overlapping(hits: Sequence[Hit]) -> list[list[Hit]]:
-    """The hits in groups that would show some of the same turns. The best still comes first."""
-    groups: list[list[int]] = []
-    places = sorted((hit.excerpt.source_id, hit.number, rank) for rank, hit in enumerate(hits))
-    last_source, last_number = None, 0
-    for source_id, number, rank in places:
-        if source_id != last_source or number - last_number > 2:
-            groups.append([])
-        groups[-1].append(rank)
-        last_source, last_number = source_id, number
-    return [[hits[rank] for rank in sorted(group)] for group in sorted(groups, key=min)]
-
-
 def hit_lines(hits: Sequence[Hit], query: Query, is_marked: bool) -> Iterator[str]:
-    """One stretch of a conversation, with each of its turns once."""
+    """The hits in one conversation, among the turns around them, with each turn once."""
     yield headline(hits[0].excerpt, hits[0].turn.said_at)
-    shown: set[tuple[int, str, str]] = set()
+    found = {(hit.number, hit.turn.role, hit.turn.text) for hit in hits}
+    shown = set()
     for hit in hits:
         for number, turn in enumerate(hit.excerpt.turns, max(hit.number - 1, 1)):
             shown.add((number, turn.role, turn.text))
-    matched = {(hit.number, hit.turn.text) for hit in hits}
     for number, role, text in sorted(shown):
-        is_a_hit = (number, text) in matched
-        text = excerpt(text, query, EXCERPT_CHARS if is_a_hit else CONTEXT_CHARS)
+        mark, size = (">", EXCERPT_CHARS) if (number, role, text) in found else (" ", CONTEXT_CHARS)
+        text = excerpt(text, query, size)
         text = query.pattern.sub(MARK, text) if is_marked else text
-        yield f"{'>' if is_a_hit else ' '} {number} {SPEAKERS[role]}: {text}"
+        yield f"{mark} {number} {SPEAKERS[role]}: {text}"
 
 
 # == Weights =======================================================================================
@@ -4008,7 +3922,6 @@ SOMEONE_ELSE = pattern(
 )
 HYPOTHETICAL = pattern(r"^(?:\w+ )?if I (?:were|was|had|lived|could)\b|^I wish\b")
 UNCERTAIN = any_word("maybe perhaps probably possibly might guess apparently kidding joking")
-WISH = any_word("wants? prefers? asks? expects? assistant")
 BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 GLOBS = re.compile(r"(?=.{1,500}$)[\w*.][\w*?./-]*(?:, ?[\w*.][\w*?./-]*)*")
 COMMAND = re.compile(r"[\w./][\w./ -]{0,99}")
@@ -4059,30 +3972,13 @@ def check_support(text: str, quoted: Passage) -> None:
         raise Unsupported("hypothetical")
 
 
-def checked_kind(claimed: str, text: str, quote: str) -> str:
-    """A correction is injected for ever, so the model's word is not enough to make one."""
-    said = [tidy(sentence) for sentence in sentences(quote)]
-    if claimed == "correction":
-        signs = (SPEAKS_TO_THE_ASSISTANT, MANNER, DEMAND, STANDING)
-        has_a_sign = any(sign.search(quote) for sign in signs) or any(map(gives_an_order, said))
-        return "correction" if has_a_sign or not is_english(quote) else "fact"
-    is_a_wish = WISH.search(text) and any(map(holds_an_instruction, said))
-    return "correction" if is_a_wish or all(map(is_plain_instruction, said)) else "fact"
-
-
-def checked_origin(claimed: str, text: str, quote: str) -> str:
-    """A statement is `stated` if it is nearly word for word a quote that is no question or guess.
-
-    A word in five may be new if the model vouches for it. A date that it worked out is not counted.
-    """
-    words = content_words(WRITTEN_DATE.sub("", text))
-    allowance = len(words) // 5 if claimed == "stated" else 0
-    adds_words = len(words - content_words(quote)) > allowance
+def checked_origin(text: str, quote: str) -> str:
+    """A statement is `stated` if four words in five are in a quote that is no question or guess."""
     # To use something is not to like it, though an instruction does state a preference.
     adds_a_taste = TASTE.search(text) and quote.startswith("I ") and not TASTE.search(quote)
     only_asks = quote.endswith("?") and REQUEST.match(tidy(quote))
-    is_in_doubt = only_asks or UNCERTAIN.search(quote)
-    return "inferred" if adds_words or adds_a_taste or is_in_doubt else "stated"
+    is_in_doubt = adds_a_taste or only_asks or UNCERTAIN.search(quote)
+    return "inferred" if is_in_doubt or overlap(text, quote) < 0.8 else "stated"
 
 
 def bare_words(text: str) -> str:
@@ -4157,27 +4053,28 @@ class Evidence:
 
 
 def claimed_candidate(claim: Json, text: str, quote: Passage) -> Candidate:
-    category, kind, origin, on_path, on_command = (
-        one_line(as_text(claim.get(key)))
-        for key in ("category", "kind", "origin", "on_path", "on_command")
-    )
-    category = category.lower() or category_of(text)
-    kind = checked_kind(kind.lower(), text, quote.text)
-    cues = claim.get("cues")
-    cues = cues.split("," if "," in cues else None) if isinstance(cues, str) else as_list(cues)
-    cues = dict.fromkeys(one_line(cue) for cue in map(as_text, cues) if len(cue) <= MAX_CUE_CHARS)
+    """The candidate, with those of the model's other fields that are well formed."""
+
+    def field(key: str) -> str:
+        return one_line(as_text(claim.get(key)))
+
+    category = field("category").lower() or category_of(text)
+    is_a_rule = field("kind").lower() == "correction" or is_plain_instruction(tidy(quote.text))
+    given = map(as_text, as_list(claim.get("cues")) or field("cues").split(","))
+    cues = [one_line(cue) for cue in given if len(cue) <= MAX_CUE_CHARS and not holds_secret(cue)]
+    on_path, on_command = field("on_path"), field("on_command")
     return Candidate(
         text,
         quote.text,
         quote.place,
         category if category in (*CATEGORIES, EVENT) else "note",
-        kind,
-        checked_origin(origin.lower(), text, quote.text),
-        cues=[cue for cue in cues if cue and not holds_secret(cue)][:MAX_CUES],
+        "correction" if is_a_rule else "fact",
+        checked_origin(text, quote.text),
+        cues=list(dict.fromkeys(filter(None, cues)))[:MAX_CUES],
         sensitive=BOOLEANS.get(str(claim.get("sensitive")).lower()),
         of_project=BOOLEANS.get(str(claim.get("project")).lower()),
-        on_path=on_path if kind == "correction" and GLOBS.fullmatch(on_path) else "",
-        on_command=on_command if kind == "correction" and COMMAND.fullmatch(on_command) else "",
+        on_path=on_path if is_a_rule and GLOBS.fullmatch(on_path) else "",
+        on_command=on_command if is_a_rule and COMMAND.fullmatch(on_command) else "",
         replaces=printable(as_text(claim.get("replaces")))[:MAX_TEXT_CHARS].strip(),
     )
 
@@ -4349,7 +4246,7 @@ class ModelServer:
         self.model = model or self._choose_model([name for name in offered if not offered[name]])
         is_listed_as_remote = offered.get(self.model) or offered.get(f"{self.model}:latest")
         self.is_cloud_model = is_listed_as_remote or self.model.endswith(CLOUD_SUFFIXES)
-        self._settings: dict[str, Json] = {"temperature": 0, "max_tokens": REPLY_TOKENS}
+        self._settings: Record = {"temperature": 0, "max_tokens": REPLY_TOKENS}
         self._settings["chat_template_kwargs"] = {"enable_thinking": False}
         if self._is_ollama:
             options = {"temperature": 0, "num_ctx": CONTEXT_TOKENS, "num_predict": REPLY_TOKENS}
@@ -4434,39 +4331,29 @@ class ModelServer:
 
 # What shells exit with for a command that they can't find or start.
 NOT_FOUND_STATUSES = (126, 127, 9009)
-STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 POLL_SECONDS = 0.02
 START_SUSPENDED = 4  # On Windows, so that the shell starts nothing before it is in its job.
 MAX_COMPLAINT_BYTES = 20 * MAX_REPLY_BYTES  # A spinner on stderr takes a good deal of room.
 
 
 @contextmanager
-def swapped_handler(usual: object, instead: Callable[[int, Any], object]) -> Iterator[None]:
-    """For a while, give another handler to those signals to stop that now have the usual one."""
-    with ExitStack() as stack:
-        for number in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) == usual:
-                stack.callback(signal.signal, number, signal.signal(number, instead))
-        yield
-
-
-@contextmanager
-def running(command: str, streams: Sequence[IO[bytes]]) -> Iterator[subprocess.Popen[bytes]]:
+def running(command: str, stdin: IO[bytes], stdout: IO[bytes], stderr: IO[bytes]) -> Iterator[Any]:
     """After any failure, the shell and all that it started are ended, as they may cost money."""
-    environment = {**os.environ, "MEMSTORE_MODEL_CALL": "1"}  # memstore's hook then stays silent.
-    settings: dict[str, Any] = dict(zip(("stdin", "stdout", "stderr"), streams), env=environment)
-    settings["creationflags"] = START_SUSPENDED if sys.platform == "win32" else 0
-    interruptions: list[int] = []  # These have to wait until it is known which process to end.
-    postponed = swapped_handler(signal.default_int_handler, lambda n, _: interruptions.append(n))
-    with postponed, trying_to("run --command"):
-        process = subprocess.Popen(command, shell=True, start_new_session=True, **settings)
+    process: Any = subprocess.Popen(
+        command,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        shell=True,
+        env={**os.environ, "MEMSTORE_MODEL_CALL": "1"},  # memstore's hook then stays silent.
+        start_new_session=True,
+        creationflags=START_SUSPENDED if sys.platform == "win32" else 0,
+    )
     if sys.platform == "win32":  # A job is to Windows what a process group is to POSIX.
         job = windll.kernel32.CreateJobObjectW(None, None)
-        windll.kernel32.AssignProcessToJobObject(job, int(vars(process)["_handle"]))
-        windll.ntdll.NtResumeProcess(int(vars(process)["_handle"]))
+        windll.kernel32.AssignProcessToJobObject(job, int(process._handle))
+        windll.ntdll.NtResumeProcess(int(process._handle))
     try:
-        if interruptions:
-            raise KeyboardInterrupt
         yield process
     except BaseException:
         if sys.platform == "win32":
@@ -4481,32 +4368,27 @@ def running(command: str, streams: Sequence[IO[bytes]]) -> Iterator[subprocess.P
 
 def run_command(command: str, prompt: str, timeout: float) -> str:
     """What a shell command prints, given the prompt on its stdin."""
-    with ExitStack() as stack:
-        with trying_to("write a temporary file"):
-            streams = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
-            streams[0].write(prompt.encode())
-            streams[0].seek(0)
-        deadline, has_ended = time.monotonic() + timeout, False
-        with running(command, streams) as process:
-            while not has_ended:
+    temporary = tempfile.TemporaryFile
+    with trying_to("run --command"), temporary() as stdin, temporary() as out, temporary() as err:
+        stdin.write(prompt.encode())
+        stdin.seek(0)
+        deadline, status = time.monotonic() + timeout, None
+        with running(command, stdin, out, err) as process:
+            while status is None:
                 time.sleep(POLL_SECONDS)
-                has_ended = process.poll() is not None
-                _, reply_size, complaint_size = (os.fstat(s.fileno()).st_size for s in streams)
+                status = process.poll()
+                reply_size, complaint_size = (os.fstat(s.fileno()).st_size for s in (out, err))
                 if reply_size > MAX_REPLY_BYTES or complaint_size > MAX_COMPLAINT_BYTES:
                     raise RequestFailed(REPLY_TOO_LARGE)
-                if not has_ended and time.monotonic() > deadline:
+                if status is None and time.monotonic() > deadline:
                     raise RequestFailed(f"no answer in {timeout:g} s (--timeout)")
-        streams[1].seek(0)
-        streams[2].seek(max(complaint_size - 2000, 0))
-        reply, complaint = (s.read(MAX_REPLY_BYTES).decode(errors="replace") for s in streams[1:])
-    if process.returncode:
+        out.seek(0)
+        err.seek(max(complaint_size - 2000, 0))
+        reply, complaint = (s.read(MAX_REPLY_BYTES).decode(errors="replace") for s in (out, err))
+    if status:
         last_words = one_line(complaint or reply)[-300:]
-        cause = f"--command ended with status {process.returncode}: {last_words}".rstrip(": ")
-        raise (
-            ProposeError(cause)
-            if process.returncode in NOT_FOUND_STATUSES
-            else RequestFailed(cause)
-        )
+        failure = ProposeError if status in NOT_FOUND_STATUSES else RequestFailed
+        raise failure(f"--command ended with status {status}: {last_words}".rstrip(": "))
     return TERMINAL_ESCAPE.sub("", reply)
 
 
@@ -4595,6 +4477,46 @@ Reply with JSON only: {"memories": [{"text": "...", "prompts": [numbers]}]}. The
 - "prompts": the numbers of all the prompts that say it.
 If prompts say what is listed as already kept, give that text exactly as it is. Use no tools.
 """
+
+
+# A small model can't follow a format from its description, so a server is first shown these
+# exchanges. It copies them closely: if many of them kept nothing, it would keep nothing at all.
+WORKED_EXAMPLES = {
+    "why does this loop skip a row": "",
+    "my stepson reacts to sesame, quick lunch ideas": (
+        '{"text": "Operator has a stepson who reacts to sesame",'
+        ' "quote": "my stepson reacts to sesame", "cues": "food, recipe", "sensitive": true}'
+    ),
+    "we settled on nomad for batch jobs. write one for the mailer": (
+        '{"text": "Operator and their team settled on nomad for batch jobs",'
+        ' "quote": "we settled on nomad", "cues": "deploy, cron"}'
+    ),
+    "my tablet is a boox so the kindle app is slow, what else": (
+        '{"text": "Operator has a boox tablet",'
+        ' "quote": "my tablet is a boox", "cues": "device, reading"}'
+    ),
+    "quit adding a recap at the end, i never read it": (
+        '{"text": "Operator wants no recap at the end",'
+        ' "quote": "quit adding a recap", "cues": "summary, style", "kind": "correction"}'
+    ),
+    "make the button blue": "",
+    "our tickets all go in redmine, can you draft one": (
+        '{"text": "Operator and their team put all tickets in redmine",'
+        ' "quote": "our tickets all go in redmine", "cues": "bug, tracker"}'
+    ),
+}
+WORKED_EVENT = {
+    "i paid 40 euros for a canoe trip on sunday, is that a lot": (
+        '{"text": "Operator paid 40 euros for a canoe trip on sunday",'
+        ' "quote": "i paid 40 euros", "cues": "cost, outing", "category": "journal"}'
+    )
+}
+WORKED_REPEAT = {
+    "Already kept: []\n\nConversation:\n1. make the button blue\n2. you forgot the changelog again"
+    "\n\nConversation:\n3. add a line to the changelog too\n4. why does this loop skip a row": (
+        '{"text": "Add a line to the changelog with every change.", "prompts": [2, 3]}'
+    )
+}
 
 
 def as_data(value: Json) -> str:
@@ -4690,21 +4612,10 @@ class Model:
         self._options, self._server = options, server
         self._failures_in_a_row = 0
 
-    def answers(self, passages: Sequence[Passage], already_kept: Sequence[str]) -> list[Answer]:
-        """One answer, or several if the passages had to be asked about in pieces."""
-        answers = self._ask(passages, already_kept, may_retry=True)
-        has_failed = all(answer.problem and not answer.claims for answer in answers)
-        self._failures_in_a_row = self._failures_in_a_row + 1 if has_failed else 0
-        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
-            raise ProposeError(
-                f"the model failed {MAX_FAILURES_IN_A_ROW} times in a row ({answers[-1].problem})."
-                " Mend that, try another, or use --no-model for rules alone"
-            )
-        return answers
-
-    def _ask(
-        self, passages: Sequence[Passage], kept: Sequence[str], may_retry: bool
-    ) -> list[Answer]:
+    def answers(
+        self, passages: Sequence[Passage], kept: Sequence[str], may_retry: bool = True
+    ) -> Iterator[Answer]:
+        """One answer, or several if the passages have to be asked about in pieces."""
         try:
             claims, problem = parse_reply(self._reply(passages, kept))
             needs_pieces, may_retry = may_retry and problem == CUT_OFF, False
@@ -4712,14 +4623,20 @@ class Model:
             claims, problem, needs_pieces = [], str(error), isinstance(error, PromptTooLong)
             kept = kept[: len(kept) // 2]
         size = sum(len(passage.text) for passage in passages)
-        if not needs_pieces or size <= SHORTEST_RETRY_CHARS:
-            return [Answer(passages, claims, problem)]
-        # At temperature 0 only another prompt gets another reply, and a shorter one may fit. The
-        # limit is more than half, because cuts fall between sentences.
-        answers = [Answer(passages, claims, "")] if claims else []
-        for piece in batches(passages, size * 2 // 3):
-            answers += self._ask(piece, kept, may_retry)
-        return answers
+        if needs_pieces and size > SHORTEST_RETRY_CHARS:
+            yield Answer(passages, claims, "")
+            # At temperature 0 only another prompt gets another reply, and a shorter one may fit.
+            # The limit is more than half, because cuts fall between sentences.
+            for piece in batches(passages, size * 2 // 3):
+                yield from self.answers(piece, kept, may_retry)
+            return
+        self._failures_in_a_row = self._failures_in_a_row + 1 if problem and not claims else 0
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+            raise ProposeError(
+                f"the model failed {MAX_FAILURES_IN_A_ROW} times in a row ({problem})."
+                " Mend that, try another, or use --no-model for rules alone"
+            )
+        yield Answer(passages, claims, problem)
 
     def _reply(self, passages: Sequence[Passage], already_kept: Sequence[str]) -> Reply:
         if self._options.repeats:
@@ -4729,7 +4646,13 @@ class Model:
             task += (EVENTS_TOO if self._options.events else "") + REPLY_FORMAT
             data = as_conversations(passages, already_kept)
         if self._server:
-            said = [("system", task), ("user", data)]
+            said = [("system", task)]
+            examples = WORKED_EXAMPLES | (WORKED_EVENT if self._options.events else {})
+            for writing, item in (WORKED_REPEAT if self._options.repeats else examples).items():
+                if not self._options.repeats:
+                    writing = as_conversations([Passage(writing, Place("", "", None, ""))], [])
+                said += [("user", writing), ("assistant", f'{{"memories": [{item}]}}')]
+            said.append(("user", data))
             return self._server.chat([{"role": role, "content": text} for role, text in said])
         prompt = f"{TASK_OPENS}\n{task}{data}\n{TASK_CLOSES}\n"
         reply = run_command(self._options.command, prompt, self._options.timeout)
@@ -4765,7 +4688,7 @@ class Proposal:
         if len(on_path := ",".join(globs)) <= MAX_NAME_CHARS:
             self.candidate = self.candidate._replace(on_path=on_path if all(globs) else "")
 
-    def as_item(self, source: str | None) -> dict[str, Json]:
+    def as_item(self, source: str | None) -> Record:
         found = self.candidate
         item = {
             "text": found.text,
@@ -4783,7 +4706,6 @@ class Proposal:
             "sensitive": found.sensitive,
             "on_command": found.on_command,
             "on_path": found.on_path,
-            "parts": found.parts,
             "replaces": found.replaces,
         }
         return {key: value for key, value in item.items() if value or value is False}
@@ -4822,14 +4744,14 @@ def folder_lock(*paths: str) -> Iterator[None]:
         yield
 
 
-def write_atomically(path: str, pieces: Iterable[str]) -> None:
+def write_atomically(path: str, text: str) -> None:
     """Replace the file with a complete one that only its owner can read, or leave it as it was."""
     target = os.path.realpath(path)
     with trying_to(f"write {path}"):
         handle, draft = tempfile.mkstemp(dir=os.path.dirname(target), prefix=f".{PROGRAM}-")
         try:
             with open(handle, "w", encoding="utf-8", newline="\n") as file:
-                file.writelines(pieces)
+                file.write(text)
                 file.flush()
                 os.fsync(handle)
             with_retries(os.replace, draft, target)
@@ -4894,7 +4816,7 @@ class Output:
         self._path = path
         self.done: set[str] = set()  # The hashes of turns.
 
-    def mark_done(self, place: Place) -> None:
+    def mark_done(self, places: Iterable[Place]) -> None:
         """Nothing is remembered for another run."""
 
     def withdraw(self, source_id: str, turn: Turn) -> None:
@@ -4922,8 +4844,8 @@ class ResumableOutput(Output):
         self._saved_keys: set[tuple[str, str]] = set()  # Of what this run has added.
         self._withdrawn: set[tuple[str, str]] = set()  # Sentences, each with its source.
 
-    def mark_done(self, place: Place) -> None:
-        self.done.add(place.turn_hash)
+    def mark_done(self, places: Iterable[Place]) -> None:
+        self.done.update(place.turn_hash for place in places)
 
     def withdraw(self, source_id: str, turn: Turn) -> None:
         """Take back what an earlier run found in a turn, before "don't save that" was said."""
@@ -4945,7 +4867,7 @@ class ResumableOutput(Output):
             done = load_state_file(self._state_path)
             done[self._extractor_name] = sorted(self.done.union(done.get(self._extractor_name, ())))
             state = {"version": STATE_VERSION, "done": done}
-            write_atomically(self._state_path, [json.dumps(state, indent=0), "\n"])
+            write_atomically(self._state_path, json.dumps(state, indent=0) + "\n")
 
     def _is_withdrawn(self, item: Json) -> bool:
         source_id = as_text(item.get("source_id"))
@@ -4984,12 +4906,10 @@ class Backlog:
 
     def __iter__(self) -> Iterator[list[Passage]]:
         self._conversations.sort(key=lambda waiting: waiting[0], reverse=self._options.repeats)
-        by_project: dict[Project | None, list[bytes]] = {}
+        by_project = defaultdict(list)
         for _, project, packed in self._conversations:
-            by_project.setdefault(project, []).append(packed)
-        projects = (
-            itertools.chain.from_iterable(map(self._unpack, each)) for each in by_project.values()
-        )
+            by_project[project].append(packed)
+        projects = map(self._unpack, by_project.values())
         if self._options.repeats:
             yield from self._for_repeats(projects)
             return
@@ -5014,9 +4934,10 @@ class Backlog:
             yield call
 
     @staticmethod
-    def _unpack(packed: bytes) -> list[Passage]:
-        listed = json.loads(zlib.decompress(packed))
-        return [Passage(text, Place(*place), reply) for text, place, reply in listed]
+    def _unpack(conversations: Iterable[bytes]) -> Iterator[Passage]:
+        for packed in conversations:
+            for text, place, reply in json.loads(zlib.decompress(packed)):
+                yield Passage(text, Place(*place), reply)
 
     @staticmethod
     def _request_of(passage: Passage) -> Place | str:
@@ -5060,36 +4981,28 @@ class Run:
         elif self._options.no_model:
             self._apply_rules(list(self._pending_passages(conversation)), conversation)
             self._save_if_due()
-        elif passages := list(self._for_a_model(self._pending_passages(conversation))):
+        elif passages := list(self._pending_passages(conversation)):
             self.backlog.add(passages, project if conversation.is_agent_log else None)
 
     def ask(self, model: Model, calls: int) -> None:
         # A long turn spans batches. It is done when the last is, unless one of them failed.
         failed: set[Place] = set()
-        current, ahead = itertools.tee(self.backlog)
-        next(ahead, None)
-        for number, batch in enumerate(current, 1):
+        answered: set[Place] = set()
+        for number, batch in enumerate(self.backlog):
+            places = {passage.place for passage in batch}
+            self._output.mark_done(answered - places - failed)
+            self._save_if_due(is_costly=bool(self._options.command))
+            self._console.progress(f"{number:,} of {calls:,} calls")
             for answer in model.answers(batch, self._already_kept(batch)):
                 self._take(answer)
                 if answer.problem:
-                    failed.update(passage.place for passage in answer.passages)
-            unfinished = {passage.place for passage in next(ahead, [])}
-            for place in {passage.place for passage in batch} - failed - unfinished:
-                self._output.mark_done(place)
-            self._console.progress(partial(self.counts, f"{number:,} of {calls:,} calls"))
-            self._save_if_due(is_costly=bool(self._options.command))
+                    failed |= places
+            answered = places
+        self._output.mark_done(answered - failed)
 
     def save(self) -> None:
         self._output.save(each.as_item(self._options.source) for each in self.proposals.values())
         self._saved_at = time.monotonic()
-
-    def counts(self, *first: str) -> str:
-        parts = [*first]
-        if self._turns or not self._items_seen:
-            parts += [counted(self._conversations, "conversation"), counted(self._turns, "turn")]
-        if self._items_seen:
-            parts.append(counted(len(self._items_seen), "list item"))
-        return ", ".join([*parts, counted(len(self.proposals), "proposal")])
 
     def report(self) -> None:
         gone = {each.name for each, _ in self.proposals if each.name and not each.folder}
@@ -5109,15 +5022,16 @@ class Run:
                 f" {counted(self._foreign_chats, 'conversation')}; use a model, as with --command"
             )
         elif not self.proposals and not self._skipped["done earlier"]:
-            advice = ["nothing to propose."]
-            if self._options.no_model:
-                advice.append("The rules know only English, and miss much.")
-            if not self._options.command:
-                advice.append("A capable model finds more in chats: see --command.")
-            if not self._options.list:
-                advice.append("For a rules file or saved memories, use --list.")
-            self._console.note(" ".join(advice))
-        parts = [self.counts()]
+            self._console.note(
+                "nothing to propose. A capable model finds the most in chats: see --command. The"
+                " rules know only English. For a rules file or saved memories, use --list."
+            )
+        counts = []
+        if self._turns or not self._items_seen:
+            counts += [counted(self._conversations, "conversation"), counted(self._turns, "turn")]
+        if self._items_seen:
+            counts.append(counted(len(self._items_seen), "list item"))
+        parts = [", ".join([*counts, counted(len(self.proposals), "proposal")])]
         for title, reasons in (("turns skipped", self._skipped), ("dropped", self._dropped)):
             if reasons:
                 listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
@@ -5138,7 +5052,7 @@ class Run:
             # Custom instructions carry the date of a chat, which is not when they were written.
             is_dated = turn.said_at and listed.source_id != CUSTOM_INSTRUCTIONS
             self._keep(with_its_day(found) if is_dated else found)
-            self._output.mark_done(place)
+            self._output.mark_done([place])
 
     def _apply_rules(self, passages: Sequence[Passage], chat: Conversation) -> None:
         candidates = list(find_by_rules(passages, chat)) if passages else []
@@ -5146,8 +5060,7 @@ class Run:
             self._keep(with_its_day(found))
         if not candidates and not is_english(" ".join(each.text for each in passages[:5])):
             self._foreign_chats += 1
-        for passage in passages:
-            self._output.mark_done(passage.place)
+        self._output.mark_done(passage.place for passage in passages)
 
     def _pending_passages(self, chat: Conversation) -> Iterator[Passage]:
         """The only way from a conversation to an extractor.
@@ -5178,7 +5091,7 @@ class Run:
             elif place := self._place(chat, turn, number, chat.source_id + GAP + turn.text):
                 is_shown = shows_replies and not holds_secret(last_prompt)
                 context = end_of_reply("\n".join(replies)) if is_shown else ""
-                for text in own_words(typed):
+                for text in self._quotable(typed, where):
                     yield Passage(text, place, context)
                     context = ""
             if reason or "<private" in typed.lower():
@@ -5201,15 +5114,13 @@ class Run:
             )
         return None
 
-    def _for_a_model(self, passages: Iterable[Passage]) -> Iterator[Passage]:
-        """The passages without their secrets."""
-        for text, place, reply in passages:
-            stretches = around_secrets(text)
+    def _quotable(self, typed: str, where: str) -> Iterator[str]:
+        """The operator's own words. For a model they are without secrets, as it may be far away."""
+        for text in own_words(typed):
+            stretches = [text] if self._options.no_model else around_secrets(text)
             for _ in stretches[1:]:
-                self._drop("secret", place)
-            for stretch in filter(None, stretches):
-                yield Passage(stretch, place, reply)
-                reply = ""
+                self._drop("secret", where)
+            yield from filter(None, stretches)
 
     def _already_kept(self, batch: Sequence[Passage]) -> list[str]:
         """What is live or was found earlier, so that a model can amend it and need not repeat it.
@@ -5268,10 +5179,17 @@ class Run:
         for project in (*projects, Project()):  # An earlier call knew of fewer prompts.
             self.proposals.pop((project, key), None)
         quote, place, _ = max(prompts, key=lambda prompt: overlap(text, prompt.text))
-        origin = checked_origin("inferred", text, quote)
-        found = Candidate(text, quote, place, "preference", "correction", origin)
-        importance = 3 if conversations >= OFTEN_SAID else 2
-        self._keep(found._replace(importance=importance, of_project=len(projects) == 1))
+        found = Candidate(
+            text,
+            quote,
+            place,
+            "preference",
+            "correction",
+            checked_origin(text, quote),
+            importance=3 if conversations >= OFTEN_SAID else 2,
+            of_project=len({project.name for project in projects}) == 1,  # Clones are one.
+        )
+        self._keep(found)
 
     def _keep(self, found: Candidate) -> None:
         """Make the last checks, whichever extractor found it."""
@@ -5448,6 +5366,7 @@ def build_parser() -> argparse.ArgumentParser:
         **name,
         metavar="SOURCE_ID",
         action="append",
+        default=[],
         help="read just this conversation; it can be repeated",
     )
 
@@ -5529,21 +5448,6 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
-def with_source_ids(
-    transcripts: Transcripts, source_ids: Sequence[str] | None
-) -> Iterator[Conversation]:
-    """The conversations with these ids, or all if none is given."""
-    missing = set(source_ids or ())
-    for conversation in transcripts:
-        # A list also answers to its id without the ending that tells its file apart.
-        own_ids = {conversation.source_id, conversation.source_id.rpartition("@")[0]}
-        if not source_ids or own_ids.intersection(source_ids):
-            missing -= own_ids
-            yield conversation
-    if missing:
-        raise ProposeError(f"no conversation here has the id {min(missing)}; --search shows ids")
-
-
 def open_output(options: argparse.Namespace) -> Output:
     for path in filter(None, (options.output, options.state)):
         if os.path.exists(path) and not os.path.isfile(path):
@@ -5575,9 +5479,8 @@ def propose(options: argparse.Namespace, console: Console) -> int:
     transcripts = Transcripts(options, console)
     run = Run(options, open_output(options), console)
     try:
-        for conversation in with_source_ids(transcripts, options.only):
+        for conversation in transcripts:
             run.add(conversation)
-            console.progress(run.counts)
         if calls := sum(1 for _ in run.backlog):
             run.ask(open_model(options, console, calls), calls)
         status = transcripts.status()
@@ -5597,28 +5500,28 @@ def propose(options: argparse.Namespace, console: Console) -> int:
 def search(options: argparse.Namespace, console: Console) -> int:
     query, transcripts = Query(options.search), Transcripts(options, console)
     ranking = Ranking(query, Period(options.since, options.before), options.limit or 10)
-    for conversation in with_source_ids(transcripts, options.only):
+    for conversation in transcripts:
         if not conversation.list_origin:
             ranking.add(readable(conversation))
-        console.progress(lambda: counted(ranking.turns, "turn"))
-    console.end_progress()
     hits = ranking.best()
     if options.json:
         print_json(turn_as_item(hit.excerpt, hit.number, hit.turn) for hit in hits)
     elif hits:
         is_marked = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        results = ("\n".join(hit_lines(group, query, is_marked)) for group in overlapping(hits))
-        print("\n\n".join(results))
+        by_source = defaultdict(list)
+        for hit in hits:
+            by_source[hit.excerpt.source_id].append(hit)
+        results = ("\n".join(hit_lines(each, query, is_marked)) for each in by_source.values())
+        print("\n\n".join(results), flush=True)
     else:
         console.note(f"no match in {counted(ranking.turns, 'turn')}")
-    sys.stdout.flush()
     return transcripts.status()
 
 
 def show(options: argparse.Namespace, console: Console) -> int:
     transcripts = Transcripts(options, console)
     found: list[Conversation] = []  # A resumed session may be in several logs.
-    for conversation in map(readable, with_source_ids(transcripts, [options.show])):
+    for conversation in map(readable, transcripts):
         if conversation.turns and conversation not in found:
             found.append(conversation)
     if options.json:
@@ -5629,9 +5532,16 @@ def show(options: argparse.Namespace, console: Console) -> int:
             for number, turn in enumerate(each.turns, 1):
                 # What was said is indented, so that it can't pass for another turn.
                 lines = (f"    {line}".rstrip() for line in printable(turn.text).splitlines())
-                print(f"\n{number} {SPEAKERS[turn.role]}:", *lines, sep="\n")
-    sys.stdout.flush()
+                print(f"\n{number} {SPEAKERS[turn.role]}:", *lines, sep="\n", flush=True)
     return transcripts.status()
+
+
+def interrupt_on_kill() -> None:
+    """A kill or a closed terminal counts as Ctrl-C, so that no draft or command is left behind."""
+    for stop in signal.Signals:
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL:
+            with suppress(ValueError):  # Only a program's main thread may do this.
+                signal.signal(stop, signal.default_int_handler)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -5639,15 +5549,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 in any locale, cron's too.
     try:
         options = parse_arguments(argv)
-    except SystemExit as stop:
-        return int(stop.code or 0)
+    except SystemExit as early:
+        return int(early.code or 0)
     console = Console(options.quiet)
+    interrupt_on_kill()
     try:
-        # A kill or a closed terminal counts as Ctrl-C, so that no draft or command is left behind.
-        with swapped_handler(signal.SIG_DFL, signal.default_int_handler):
-            if options.search is not None:
-                return search(options, console)
-            return show(options, console) if options.show else propose(options, console)
+        if options.search is not None:
+            return search(options, console)
+        return show(options, console) if options.show else propose(options, console)
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except ProposeError as error:
