@@ -1,6 +1,7 @@
 """How many sensitive statements the flag catches, and how many harmless ones it flags."""
 
 import argparse
+import re
 from pathlib import Path
 
 from tests.benchmarks import datasets
@@ -47,10 +48,17 @@ def main():
     entries = datasets.read_json(folder, "project.json")["entries"]
     about_work = [entry["text"] for entry in entries if not entry["private"]]
     print(f"{'A project':40} false alarms {share_flagged(about_work, None)}")
+    decisions = datasets.read_json(folder, "decisions.json")["decisions"]
+    rules = [decision["rule"] for decision in decisions]
+    print(f"{'The rules of decisions.json':40} false alarms {share_flagged(rules, None)}")
+    lines, sections = [], []
     for path in sorted((Path(folder) / "rules").iterdir()):
-        lines = path.read_text(encoding="utf-8").splitlines()
-        rules = [line.strip(" -*") for line in lines if len(line.split()) > 2]
-        print(f"{path.name:40} false alarms {share_flagged(rules, None)}")
+        text = path.read_text(encoding="utf-8")
+        lines += [line.strip(" -*") for line in text.splitlines() if len(line.split()) > 2]
+        # A section is cut to the most that an entry holds.
+        sections += [part[:4000] for part in re.split(r"\n(?=#+ )", text) if part.strip()]
+    for name, texts in (("Lines of rules files", lines), ("Sections of rules files", sections)):
+        print(f"{name:40} false alarms {share_flagged(texts, None)}")
 
 
 if __name__ == "__main__":

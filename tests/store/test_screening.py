@@ -1,5 +1,6 @@
-"""The sensitive flag."""
+"""The sensitive flag, and what counts as private life or as a statement about the operator."""
 
+import unittest
 import zlib
 
 import memstore
@@ -35,45 +36,135 @@ ABOUT_A_PERSON = """Never mention the divorce | Always suggest halal recipes | T
     | Never ask Maria to review code, Maria is undocumented"""
 UNKNOWN_KEYS = """the service takes hsk-4f9a_Tq7Lm2Xv8-Kd31Rw | use Zq8vN2kLp0Xw7Rt5Ym3Bc9Df
     | acme_live_9fK2mQ7xLp4Zr8Tn1Vb6 | 密钥是Zq8vN2kLp0Xw7Rt5Ym3Bc9Df | zq8vn2klp0xw7rt5ym3bc9df
-    | it is 4f9a1c7e2b8d3a6f5e0c9b7d1a2f8e3c | send aB3dE5/fG7hI9+jK1lM3/nO5pQ7rS9t=
+    | the key is 4f9a1c7e2b8d3a6f5e0c9b7d1a2f8e3c | send aB3dE5/fG7hI9+jK1lM3/nO5pQ7rS9t=
     | Zq8vN2kLp0Xw\u200b7Rt5Ym3Bc9Df"""
 LONG_NAMES = """Extends AbstractSingletonProxyFactoryBean | Targets x86_64-unknown-linux-gnu
     | Runs Qwen2.5-Coder-32B-Instruct-Q4_K_M | Sets MAX_CONCURRENT_DOWNLOADS_PER_HOST
     | Keeps backup-2026-03-01T09-30-00Z | Loads all-MiniLM-L6-v2-quantized
     | Branch feature-1234-add-oauth2-login | Donaudampfschifffahrtsgesellschaft"""
-SCREENING_LISTS = """SENSITIVE_WORDS SENSITIVE_FORMS FOREIGN_SENSITIVE_WORDS FIGURES_OF_SPEECH
-    HEALTH_IN_GENERAL TECHNICAL_WORDS RULE_OPENINGS PERSONAL_WORDS PERSONAL_OPENINGS SECRET
-    SECRET_INSIDE_A_WORD ORDER_WORDS SPEAKER_WORDS SAID_OF_SOMEONE"""
+ONLY_WORK = """Never spend more than $100 on cloud resources | cache: eviction works
+    | content_type only owes the exact strings | it wiped names and phone numbers
+    | Fixed in 6c69b7e2b8d3a6f5e0c9b7d1a2f8e3c4f9a1c7e2 | it is 4f9a1c7e2b8d3a6f5e0c9b7d1a2f8e3c
+    | The tenant is 3f2b8c1e-7a4d-4e9b-b6c2-9d1f0a5e8c37 | The Pro plan costs $199 a year
+    | Operator wants cloud spend under $200 | Income tax brackets | The tax module was refactored
+    | Supported tax years: 2018-2025 | We bill customers $500 a month"""
+NO_SUBJECT = """Has a mortgage | Owes $4,000 | Salary: $90,000 | Recently evicted | On Medicaid
+    | Diagnosed last year | Visa expires in May | Unemployed since March | In therapy
+    | A fine of $5,000 was imposed | The user tithes to a Pentecostal congregation
+    | Login: `demo@example.com` / `examplepass123`"""
+SCREENING_LISTS = """SENSITIVE_WORDS SENSITIVE_FORMS FOREIGN_SENSITIVE_WORDS SUBJECTS_OF_WORK
+    HEALTH_IN_GENERAL TECHNICAL_WORDS RULE_OPENINGS PERSONAL_WORDS PERSONAL_VERBS SECRET
+    SECRET_INSIDE_A_WORD ORDER_WORDS"""
 
 
-class Screening(StoreTest):
-    def flags(self, texts):
-        self.propose(*(text.strip() for text in texts.split("|")))
-        return {entry["text"]: entry["sensitive"] for entry in self.json("list")}
+def each(texts):
+    return [text.strip() for text in texts.split("|")]
+
+
+class BuiltInLists(unittest.TestCase):
+    def check(self, texts, flagged):
+        wrong = [text for text in texts if bool(memstore.Screen().why(text)) != flagged]
+        self.assertEqual(wrong, [])
 
     def test_what_is_flagged(self):
-        flags = self.flags(FLAGGED)
-        self.assertEqual(flags, dict.fromkeys(flags, 1))
+        self.check(each(FLAGGED), flagged=True)
 
     def test_ordinary_and_software_talk_is_not(self):
-        flags = self.flags(HARMLESS)
-        self.assertEqual(flags, dict.fromkeys(flags, 0))
+        self.check(each(HARMLESS), flagged=False)
 
     def test_a_word_with_an_everyday_sense_does_not_flag_a_rule_about_work(self):
-        flags = self.flags(WORK_RULES)
-        self.assertEqual(flags, dict.fromkeys(flags, 0))
+        self.check(each(WORK_RULES), flagged=False)
+
+    def test_nor_does_a_sum_a_hash_or_a_uuid(self):
+        self.check(each(ONLY_WORK), flagged=False)
 
     def test_it_flags_a_statement_about_a_person_and_a_condition_flags_any(self):
-        flags = self.flags(ABOUT_A_PERSON)
-        self.assertEqual(flags, dict.fromkeys(flags, 1))
+        self.check(each(ABOUT_A_PERSON), flagged=True)
+
+    def test_a_statement_with_no_subject_is_about_a_person(self):
+        self.check(each(NO_SUBJECT), flagged=True)
+
+    def test_a_random_token_is_flagged_whatever_its_prefix(self):
+        self.check(each(UNKNOWN_KEYS), flagged=True)
+
+    def test_a_long_name_is_not(self):
+        self.check(each(LONG_NAMES), flagged=False)
+
+    def test_each_sentence_of_a_long_entry_is_judged_by_itself(self):
+        rules = "## Billing\nI review each change.\n" + "- Round the tax in `total()`\n" * 130
+        self.check([rules, "Passwords:\n- Never log them"], flagged=False)
+        self.check([rules + "- Has a mortgage", rules + "My salary is late."], flagged=True)
 
     def test_the_lists_change_only_with_their_version(self):
         """Entries that one version passed are not screened again. Raise it, and add a sum."""
-        lists = " ".join(getattr(memstore, name) for name in SCREENING_LISTS.split()).split()
-        self.assertEqual(
-            zlib.crc32(" ".join(lists).encode()), {2: 544495792}[memstore.SCREEN_VERSION]
-        )
+        lists = [getattr(memstore, name) for name in SCREENING_LISTS.split()]
+        lists += [value for name, value in vars(memstore.Sentence).items() if name.isupper()]
+        checksum = zlib.crc32(" ".join(" ".join(lists).split()).encode())
+        self.assertEqual(checksum, {3: 1611898403}[memstore.SCREEN_VERSION])
 
+
+class OwnList(unittest.TestCase):
+    def test_it_is_read_as_people_type_it(self):
+        for typed in (
+            "Project Bluebird\nAcme",
+            "Project Bluebird, Acme",
+            "Project Bluebird;Acme,",
+            "Project Bluebird\tAcme",
+            "1. Project Bluebird\n2) Acme  # my client",
+            "# my client\n- Project Bluebird\n* Acme // my client",
+            "- [x] Project Bluebird\nb) Acme (since May)",
+            'Names: "Project Bluebird", "Acme"',
+            "#project-bluebird\nAcme #secret",
+        ):
+            screen = memstore.Screen(typed.splitlines())
+            self.assertEqual(screen.why("On Project Bluebird"), "your list (project bluebird)")
+            self.assertEqual(screen.why("Consults for Acme"), "your list (acme)", typed)
+            self.assertEqual(screen.why("Project 1 is for my client"), "", typed)
+
+    def test_a_number_or_a_sign_that_is_part_of_a_phrase_stays(self):
+        screen = memstore.Screen(["12 Elm Road", "Room #42", "1,500 shares", "C# rewrite"])
+        for text in ("At 12 Elm Road", "In room 42", "Holds 1,500 shares", "The C# rewrite"):
+            self.assertIn("your list", screen.why(text))
+        self.assertEqual(screen.why("Elm Road has a room for 1 C compiler"), "")
+
+
+class PrivateLife(unittest.TestCase):
+    def is_private(self, text, **fields):
+        entry = memstore.Entry(text=text, **fields)
+        return memstore.is_private_life(entry, memstore.text_terms(text), memstore.cue_terms(entry))
+
+    def test_a_fact_with_no_sign_of_it_is_not_private(self):
+        facts = """Operator runs CentOS 6.10 | Releases go out on Thursdays | Prices are in euros
+            | Der Server hat 16 GB | Operator hat einen Mac | デプロイは木曜日に行う
+            | The partner API needs a retry header | Operator is on call on Mondays"""
+        self.assertEqual(list(filter(self.is_private, each(facts))), [])
+
+    def test_a_relative_or_a_word_of_life_is_a_sign(self):
+        facts = "Operator's daughter is six | Operator is vegetarian | Plays the cello | Keeps bees"
+        self.assertEqual(list(filter(self.is_private, each(facts))), each(facts))
+
+    def test_cues_are_a_sign_in_any_language(self):
+        for text in ("Operator supports Everton", "Ich bin bei der Eintracht"):
+            self.assertFalse(self.is_private(text))
+            self.assertTrue(self.is_private(text, cues="football sport weekend"))
+
+
+class AboutTheOperator(unittest.TestCase):
+    def test_statements(self):
+        texts = """I live in Leeds | I'm vegetarian | I’m a backend developer | My name is Sam
+            | i use Neovim | I don't eat meat | I love hiking | I never drink coffee
+            | The operator has two cats | Ich wohne in Köln | 私は東京に住んでいます"""
+        self.assertEqual(list(filter(memstore.is_about_the_operator, each(texts))), each(texts))
+
+    def test_rules(self):
+        texts = """I want tests first | never use npm | I prefer tabs | I don't want emojis
+            | I'd like short answers | I always squash before merging | My tests must pass first
+            | I need you to ask first | I use pnpm in this repo | We deploy on Fridays
+            | It builds with make | Ich will zuerst Tests | I hate mocks | |"""
+        self.assertEqual(list(filter(memstore.is_about_the_operator, each(texts))), [])
+
+
+class Screening(StoreTest):
     def test_the_quote_is_screened_too_and_review_says_why(self):
         self.propose(proposal("Avoids dust", quote="because of my asthma"))
         self.assertIn("health (asthma)", self.ok("review").out)
@@ -100,13 +191,11 @@ class Screening(StoreTest):
         (self.db.parent / "sensitive.txt").write_bytes(b"ok\ncaf\xe9")
         self.refused("sensitive.txt: line 2", "inject", "--no-sensitive")
 
-    def test_a_random_token_is_flagged_whatever_its_prefix(self):
-        flags = self.flags(UNKNOWN_KEYS)
-        self.assertEqual(flags, dict.fromkeys(flags, 1))
-
-    def test_a_long_name_is_not(self):
-        flags = self.flags(LONG_NAMES)
-        self.assertEqual(flags, dict.fromkeys(flags, 0))
+    @needs_links
+    def test_nor_is_a_broken_link(self):
+        self.add("Keeps bees")
+        (self.db.parent / "sensitive.txt").symlink_to(self.folder / "gone.txt")
+        self.refused("sensitive.txt is a broken link", "inject", "--no-sensitive")
 
     @needs_links
     def test_through_a_link_both_lists_apply(self):
