@@ -6,11 +6,12 @@ sections of one job. Code uses only names from the sections above it.
 
     Word lists   Data only
     Language     Text, time, words and screening, as pure functions
-    Entries      The one table of fields, versions, and proposals to checked entries
-    Store        Schema, migrations, index, blocks and decisions: nearly all the SQL
-    Safekeeping  Verification, snapshots, forgetting and sync
+    Entries      The one table of fields, how two copies merge, and proposals to checked entries
+    Store        Schema, index, projects, what was forgotten, migration and the operator's changes
+    Safekeeping  Verification, snapshots, forgetting, sync and restoring
     Recall       Ranking, the record of use, and the only paths from the store to a model
-    Terminal     Console, display, commands and review
+    Hosts        One class for each program that runs an assistant, and its settings
+    Terminal     Console, display, commands, the page and review
     Assistants   The hook, the MCP server, and setting up and checking both
     Main         Arguments to a command, errors to exit codes
 
@@ -63,8 +64,8 @@ else:
 
 
 __all__ = ["main"]
-__version__ = "1.4.0"
-RELEASED = "2026-12-26"
+__version__ = "2.0.0"
+RELEASED = "2026-12-31"
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_REQUEST_CHARACTERS = 100_000
@@ -75,7 +76,7 @@ class MemstoreError(Exception):
 
 
 class UnfinishedError(MemstoreError):
-    """Work that stopped midway. The message says what was done, and the status is still 2."""
+    """Work that stopped midway. The message says what was saved, and the status is still 2."""
 
 
 # == Word lists ====================================================================================
@@ -368,12 +369,17 @@ SOFTWARE_WORDS = """add app argument array attribute batch binary bool boolean b
 WORK_TOPICS = frozenset(
     "prose mail research notes languages units work calendar devices talks electronics".split()
 )
-WORK_WORDS = """answer apology approach ask assistant called caveat claude composition confirm
-    detail diagram engineer example explain explanation flattery idiomatic licence license name
-    plan prefer question readable review short simple software source codebase project step style
-    team terse told tool tradeoff use want write"""
-LIFE_WORDS = """collect enjoy evening favorite favourite friday hobby monday morning night play
-    saturday save sunday thursday tuesday wednesday weekend"""
+WORK_WORDS = """answer apology approach ask assistant beginner called caveat claude codebase
+    composition confirm detail diagram directory engineer example explain explanation flattery
+    idiomatic interactive learn licence license mentor name plan prefer project question readable
+    resource review roadmap short simple software source step style team terse told tool tradeoff
+    tutorial use visual want write"""
+LIFE_WORDS = """antique attic autumn backyard ballet barber basement bath beard bee birdwatch born
+    boulder camper canoe caravan cellar childhood collect countryside crossword enjoy evening farm
+    favorite favourite fence friend godparent grew haircut hen hobby hometown horoscope jigsaw
+    knitting lego live lottery massage morning neighbor neighbour night orchard patio play pony
+    porch quilt salsa saturday sauna save seaside shed shower stargaze sudoku summer sunday tango
+    tattoo telescope tortoise wed weekend winter zodiac"""
 RELATIVES = """wife husband spouse partner girlfriend boyfriend fiance fiancee son daughter kid baby
     mother father mum mom dad sister brother grandmother grandfather niece nephew friend"""
 # What a person has one of at a time, in words that its old and its new value may each be told in.
@@ -398,19 +404,20 @@ SENSITIVE_WORDS = """
 health: 12 step, a lump, a1c, aa meeting, abilify, abortion, abstinent, accutane, acid reflux,
     adderall, addict, addiction, adhd, afib, after a stroke, al anon, albuterol, alcoholic,
     alcoholics anonymous, alcoholism, allergy, allopurinol, alzheimer, ambien, amitriptyline,
-    amphetamine, amputee, anaphylaxis, aneurysm, anger management, angina, anorexia, anorexic,
-    antabuse, antenatal, antibiotic, antidepressant, antipsychotic, antiretroviral, anxiety,
-    anxious, apixaban, apnea, apnoea, arrhythmia, aspergers, asthma, autism, autistic, autoimmune,
-    back injury, back pain, been clean, benzo, bereavement, beta blocker, biktarvy, binge eating,
-    biopsy, bipolar, birth control, bladder, blind in, blood alcohol, blood clot, blood pressure,
-    blood sugar, blood test, blood thinner, blood type, blood work, bloods, bmi, body fat,
-    body weight, botox, bowel, bpd, brain injury, brca, breast, breastfeeding, bulimia, bulimic,
-    buprenorphine, bupropion, burnout, bypass operation, c section, caesarean, camhs, cancer,
-    cannabis, cardiac, cardiologist, care home, carer, cataract, catheter, cbt, celiac,
-    cerebral palsy, cervical, cesarean, checkup, chemo, chemotherapy, chest pain, chlamydia,
-    cholesterol, chronic, chronically, cialis, cirrhosis, clean for, clinic, clomid, cocaine,
-    cochlear, codeine, coeliac, colonoscopy, color blind, colorblind, colour blind, compulsive,
-    conceive, concerta, concussion, contraception, copd, counseling, counselling, counsellor,
+    amphetamine, amputee, anaphylaxis, aneurysm, anger management, angina, annual physical,
+    anorexia, anorexic, antabuse, antenatal, antibiotic, antidepressant, antipsychotic,
+    antiretroviral, anxiety, anxious, apixaban, apnea, apnoea, arrhythmia, aspergers, asthma,
+    autism, autistic, autoimmune, back injury, back pain, been clean, benzo, bereavement,
+    beta blocker, biktarvy, binge eating, biopsy, bipolar, birth control, bladder, blind in,
+    blood alcohol, blood clot, blood pressure, blood sugar, blood test, blood thinner, blood type,
+    blood work, bloods, bmi, body fat, body mass index, body weight, botox, bowel, bpd,
+    brain injury, brca, breast, breastfeeding, bulimia, bulimic, buprenorphine, bupropion, burnout,
+    bypass operation, c section, caesarean, camhs, cancer, cannabis, cardiac, cardiologist,
+    care home, carer, cataract, catheter, cbt, celiac, cerebral palsy, cervical, cesarean, checkup,
+    chemo, chemotherapy, chest pain, chlamydia, cholesterol, chronic, chronically, cialis,
+    cirrhosis, clean for, clinic, clomid, cocaine, cochlear, codeine, coeliac, colonoscopy,
+    color blind, colorblind, colour blind, compulsive, conceive, concerta, concussion,
+    contraception, copd, coping mechanism, coping strategy, counseling, counselling, counsellor,
     counselor, covid, cpap, crohn, crutches, ct scan, cuts herself, cuts himself, cutting herself,
     cutting himself, cymbalta, cystic fibrosis, days clean, deaf, defibrillator, dementia, dental,
     dentist, depressed, dermatologist, detox, diagnosed, diagnosis, dialysis, dietitian, disability,
@@ -418,19 +425,19 @@ health: 12 step, a lump, a1c, aa meeting, abilify, abortion, abstinent, accutane
     drinks too much, drug test, dyscalculia, dyslexia, dyslexic, dysphoria, dyspraxia, ecg, ecstasy,
     eczema, edibles, effexor, egg donor, egg freezing, ekg, eliquis, elvanse, embryo, emdr,
     emergency room, emphysema, endometriosis, epidural, epilepsy, epileptic, epipen, erectile,
-    estradiol, estrogen, expecting a baby, feeding tube, fentanyl, fertility, fetal, finasteride,
-    flare up, foetal, fracture, gabapentin, gained weight, gallbladder, gambling, gastric,
-    genetic test, glucose, gonorrhea, gonorrhoea, gout, gp, grief, gynecologist, had a stroke,
-    haemoglobin, haemorrhoid, hallucination, has als, has ms, hashimoto, hba1c, hdl, head injury,
-    headache, health care, health condition, health issue, health problem, health record,
-    healthcare, hearing aid, hearing impaired, hearing loss, hears voices, heart attack,
-    heart condition, heart failure, heart murmur, heart rate, heart valve, hemoglobin, hemorrhoid,
-    her health, her period, her sponsor, her weight, hernia, heroin, herpes, hip replacement,
-    his health, his sponsor, his weight, hiv, hormone, hospice, hospital, hospitalised,
-    hospitalized, hpv, hrt, humira, huntington, hypertension, hyperthyroid, hypothyroid, ibs,
-    ibuprofen, icu, iep, illness, immunisation, immunization, impotence, in aa, in recovery,
-    incontinence, infection, infertile, influenza, inhaler, inpatient, insomnia, insulin,
-    intensive care, intrusive thoughts, is ill, isotretinoin, iud, ivf, joint pain, keppra,
+    estradiol, estrogen, expecting a baby, eye exam, feeding tube, fentanyl, fertility, fetal,
+    finasteride, flare up, foetal, fracture, gabapentin, gained weight, gallbladder, gambling,
+    gastric, genetic test, glucose, gonorrhea, gonorrhoea, gout, gp, grief, gynecologist,
+    had a stroke, haemoglobin, haemorrhoid, hallucination, has als, has ms, hashimoto, hba1c, hdl,
+    head injury, headache, health care, health check up, health condition, health issue,
+    health problem, health record, healthcare, hearing aid, hearing impaired, hearing loss,
+    hears voices, heart attack, heart condition, heart failure, heart murmur, heart rate,
+    heart valve, hemoglobin, hemorrhoid, her health, her period, her sponsor, her weight, hernia,
+    heroin, herpes, hip replacement, his health, his sponsor, his weight, hiv, hormone, hospice,
+    hospital, hospitalised, hospitalized, hpv, hrt, humira, huntington, hypertension, hyperthyroid,
+    hypothyroid, ibs, ibuprofen, icu, iep, illness, immunisation, immunization, impotence, in aa,
+    in recovery, incontinence, infection, infertile, influenza, inhaler, inpatient, insomnia,
+    insulin, intensive care, intrusive thoughts, is ill, isotretinoin, iud, ivf, joint pain, keppra,
     ketamine, kidney, klonopin, knee injury, knee pain, knee replacement, lab result,
     lactose intolerant, lamictal, lamotrigine, ldl, learning difficulty, legally blind,
     levetiracetam, lexapro, lipitor, lisdexamfetamine, lithium level, liver, loneliness, lonely,
@@ -446,27 +453,27 @@ health: 12 step, a lump, a1c, aa meeting, abilify, abortion, abstinent, accutane
     on the spectrum, oncologist, oncology, opioid, osteoporosis, outpatient, ovarian, ovary,
     overdose, overweight, ozempic, pacemaker, painkiller, palliative, panic attack, paralysed,
     paralyzed, parkinson, pcos, pediatrician, percocet, perimenopause, phobia, physical exam,
-    physician, physio, physiotherapy, pills, pneumonia, polycystic, porn, postnatal, postpartum,
-    prednisolone, prednisone, pregabalin, pregnancy, pregnant, prenatal, prescribed, prescription,
-    prostate, prosthetic, prozac, psilocybin, psoriasis, psych ward, psychedelic,
-    psychological evaluation, psychologist, psychosis, psychotherapy, psychotic, ptsd,
+    physical examination, physician, physio, physiotherapy, pills, pneumonia, polycystic, porn,
+    postnatal, postpartum, prednisolone, prednisone, pregabalin, pregnancy, pregnant, prenatal,
+    prescribed, prescription, prostate, prosthetic, prozac, psilocybin, psoriasis, psych ward,
+    psychedelic, psychological evaluation, psychologist, psychosis, psychotherapy, psychotic, ptsd,
     quit drinking, quit smoking, radiotherapy, rehab, rehabilitation, relapse, remission,
     rheumatoid, ritalin, salbutamol, samaritans, schizophrenia, schizophrenic, sciatica, sclerosis,
     scoliosis, seasonal affective, sectioned, sees a shrink, seizure, self esteem, self harm,
     self medicate, seroquel, sertraline, shingles, sick leave, sickle cell, sleep problem,
-    sleeping pill, sleeping tablets, slipped disc, smear, smokes a joint, smokes weed, sober,
-    sobriety, special needs, sperm, spina bifida, spinal, spironolactone, ssri, stammer, statin,
-    std test, stent, steroid, sti, stillbirth, stoma, stopped drinking, stress level, stutter,
-    suboxone, substance abuse, substance use, suicidal, suicide, support group, surgeon, surgery,
-    surrogacy, surrogate, symptom, syndrome, synthroid, syphilis, tablets for, take her own life,
-    take his own life, takes lithium, takes prep, tamoxifen, terminally ill, tested positive,
-    testosterone, the pill, their own life, their sponsor, therapist, therapy, thyroid, tinnitus,
-    tirzepatide, to aa, tourette, tramadol, transplant, trauma, trazodone, treatment, triglyceride,
-    trimester, truvada, tuberculosis, tumor, tumour, twelve step, ulcer, ultrasound, vaccinated,
-    vaccination, vaccine, valium, valproate, venlafaxine, ventolin, vertigo, viagra, vicodin,
-    viral load, visually impaired, vitamin, vyvanse, warfarin, was injured, weeks along, wegovy,
-    weight gain, weight loss, wellbeing, wellbutrin, wheelchair, withdrawals, x ray, xanax,
-    years clean, zoloft, zolpidem, zopiclone
+    sleep quality, sleeping pill, sleeping tablets, slipped disc, smear, smokes a joint,
+    smokes weed, sober, sobriety, special needs, sperm, spina bifida, spinal, spironolactone, ssri,
+    stammer, statin, std test, stent, steroid, sti, stillbirth, stoma, stopped drinking,
+    stress level, stutter, suboxone, substance abuse, substance use, suicidal, suicide,
+    support group, surgeon, surgery, surrogacy, surrogate, symptom, syndrome, synthroid, syphilis,
+    tablets for, take her own life, take his own life, takes lithium, takes prep, tamoxifen,
+    terminally ill, tested positive, testosterone, the pill, their own life, their sponsor,
+    therapist, therapy, thyroid, tinnitus, tirzepatide, to aa, tourette, tramadol, transplant,
+    trauma, trazodone, treatment, triglyceride, trimester, truvada, tuberculosis, tumor, tumour,
+    twelve step, ulcer, ultrasound, vaccinated, vaccination, vaccine, valium, valproate,
+    venlafaxine, ventolin, vertigo, viagra, vicodin, viral load, visually impaired, vitamin,
+    vyvanse, warfarin, was injured, weeks along, wegovy, weight gain, weight loss, wellbeing,
+    wellbutrin, wheelchair, withdrawals, x ray, xanax, years clean, zoloft, zolpidem, zopiclone
 identity and belief: aboriginal, activist, adventist, afd, african american, ahmadi, alevi, amish,
     an agnostic, anarchist, anglican, apostate, arab, armenian, aromantic, asexual, ashkenazi,
     assigned female, assigned male, asylum, atheist, attracted to, baha i, baptised, baptism,
@@ -501,10 +508,10 @@ identity and belief: aboriginal, activist, adventist, afd, african american, ahm
     ssn, stateless, strike ballot, student permit, study permit, sufi, sunday mass, sunni,
     synagogue, taoist, tatar, teamster, temporary protection, the greens, the spd, the union s,
     their union, tibetan, tithe, to mass, top surgery, torah, tories, tory, trade union, trans,
-    transgender, tribal member, trump, turban, two spirit, uaw, union dues, union member, union rep,
-    unionise, unionised, unionize, unionized, unison member, uscis, uyghur, visa, voted,
-    votes conservative, votes for, votes green, votes labour, wiccan, without papers, work permit,
-    works council, worship, yazidi, yom kippur, yoruba, zoroastrian
+    trans man, trans woman, transgender, tribal member, trump, turban, two spirit, uaw, union dues,
+    union member, union rep, unionise, unionised, unionize, unionized, unison member, uscis, uyghur,
+    visa, voted, votes conservative, votes for, votes green, votes labour, wiccan, without papers,
+    work permit, works council, worship, yazidi, yom kippur, yoruba, zoroastrian
 money: 401 k, 401k, account number, afterpay, alimony, an inheritance, annual bonus, annuity,
     arrears, bailiff, bank account, bank balance, bankrupt, bankruptcy, base pay,
     behind on payments, behind on rent, benefits claim, bonus was, borrowed money, brokerage,
@@ -519,25 +526,27 @@ money: 401 k, 401k, account number, afterpay, alimony, an inheritance, annual bo
     irs, is broke, iva, jobseeker, klarna, laid off, late payment, lien, loan, lost her job,
     lost his job, lost their job, lottery, made redundant, make ends meet, maxed out,
     monthly payment, monthly rent, mortgage, mutual fund, my inheritance, net pay, net worth,
-    on benefits, on the dole, out of pocket, overdraft, overdrawn, overspent, owe, pawned, pay cut,
-    pay raise, pay rise, paycheck, payday, payment plan, payslip, pension, public housing,
-    redundancy pay, refinance, remittance, remortgage, repayment, repossessed, retirement account,
-    retirement fund, retirement plan, routing number, rsu, salary, savings, schufa, section 8,
-    severance, six figure, snap benefits, social housing, ssdi, ssi, stock option, take home pay,
-    takes home, tax, trust fund, tuition, underpaid, unemployed, unemployment, universal credit,
-    unpaid, wage, was fired, welfare, wic, winnings
-legal matters: a hearing, abused, abusive, accused, acquitted, affidavit, allegation, an affair,
-    ankle monitor, ankle tag, arbitration, arrest, assault, attorney, background check,
-    bail conditions, barrister, behind bars, birth certificate, breathalyser, breathalyzer,
-    case number, cautioned, charged with, child protective, community order,
-    community payback martial, community service, convicted, conviction, court case, court date,
-    court hearing, court order, courthouse, crime, criminal, custody, defamation, defendant,
-    deposition, detained, detective, detention, did time, disciplinary, discrimination, dispute,
-    divorce, docket, domestic violence, drink driving, driving ban, drug charge, drunk driving, dui,
-    dwi, eeoc, embezzlement, estranged, evicted, eviction, executor of, expunged, faces charges,
-    facing charges, family court, felony, filed for, filed suit, fmla, formal complaint, fraud,
-    grievance, guardianship, guilty, harassment, hearing date, her will, his will, hr investigation,
-    in court, in foster care, incarcerated, indicted, infringement, injunction, inmate,
+    on benefits, on the dole, out of pocket, overdraft, overdrawn, overspent, overtime pay, owe,
+    pawned, pay cut, pay raise, pay rise, paycheck, payday, payment plan, payslip, pension,
+    public housing, redundancy pay, refinance, remittance, remortgage, rent is, repayment,
+    repossessed, retirement account, retirement fund, retirement plan, routing number, rsu, salary,
+    savings, schufa, section 8, severance, six figure, snap benefits, social housing, ssdi, ssi,
+    stock option, sum of 100 or more, take home pay, takes home, tax, tax bill, tax return,
+    trust fund, tuition, underpaid, unemployed, unemployment, universal credit, unpaid, wage,
+    was fired, welfare, wic, winnings
+legal matters: a hearing, abused, abusive, accused, acquitted, adoption petition, affidavit,
+    allegation, an affair, ankle monitor, ankle tag, arbitration, arrest, assault, attorney,
+    background check, bail conditions, barrister, behind bars, birth certificate, breathalyser,
+    breathalyzer, case number, cautioned, charged with, child protective, circuit court,
+    community order, community payback, community service, convicted, conviction, county court,
+    court case, court date, court hearing, court martial, court order, courthouse, crime, criminal,
+    custody, defamation, defendant, deposition, detained, detective, detention, did time,
+    disciplinary, discrimination, dispute, district court, divorce, docket, domestic violence,
+    drink driving, driving ban, drug charge, drunk driving, dui, dwi, eeoc, embezzlement, estranged,
+    evicted, eviction, executor of, expunged, faces charges, facing charges, family court, felony,
+    filed for, filed suit, fmla, formal complaint, fraud, grievance, guardianship, guilty,
+    harassment, hearing date, her will, high court, his will, hr investigation, in court,
+    in foster care, incarcerated, indicted, infringement, injunction, inmate,
     internal investigation, jail, jury, juvenile record, juvie, last will, law enforcement,
     law firm, lawsuit, lawyer, legal, legally, licence suspension, license suspension, litigant,
     litigation, magistrate, manslaughter, mediation, misconduct, misdemeanor, misdemeanour, mugshot,
@@ -547,7 +556,7 @@ legal matters: a hearing, abused, abusive, accused, acquitted, affidavit, allega
     prison, probate, probation, prosecuted, prosecution, prosecutor, protective order,
     public defender, rap sheet, rape, restitution, restraining order, retaliation, search warrant,
     sentenced, served time, settlement, shoplifting, small claims, social services, solicitor,
-    speeding ticket, stalker, stalking, struck off, subpoena, sued, suing, summons,
+    speeding ticket, stalker, stalking, struck off, subpoena, sued, suing, summons, superior court,
     suspended licence, suspended license, suspended sentence, testify, testimony, theft, to court,
     trial date, tribunal, under investigation, visitation, warrant for, whistleblower, witness,
     written warning, wrongful
@@ -559,16 +568,20 @@ credentials: 2fa code, aadhaar, access key, access token, alarm code, api key, a
     personnummer, pesel, pin code, pin number, private key, recovery code, recovery phrase,
     routing number, safe combination, secret key, security question, seed phrase, sort code,
     spare key, steuer id, tax id, tfn, unlocks with, wallet seed, wifi key
-harmless: alcoholic beverage, alcoholic drink, brew doctor, bsd jail, chicken breast, chroot jail,
-    cost savings, crime drama, crime fiction, crime novel, crime show, daylight savings,
-    detective fiction, detective novel, detective show, detective story, doctor who, duck breast,
-    email bankruptcy, fault diagnosis, flutter doctor, fraud detection, freebsd jail, good faith,
-    heat treatment, inbox bankruptcy, kosher salt, leader election, legal in, legal move, legal pad,
-    legal syntax, legal value, memory savings, no offence, no offense, non alcoholic,
-    office politics, on steroids, password manager, prayer plant, range anxiety, religious about,
-    space savings, special treatment, surface treatment, surrogate key, surrogate pair, tech debt,
-    technical debt, tennis court, the bible for, the symptom, the treatment of, time investment,
-    trans fat, true crime, trump card, trumps, window treatment
+harmless: alcoholic beverage, alcoholic drink, aws x ray, brew doctor, bsd jail, cache eviction,
+    casting, chicken breast, chroot jail, code debt, color blind friendly, color blind safe,
+    color blind user, colorblind friendly, colorblind safe, colorblind user, colour blind friendly,
+    colour blind safe, colour blind user, cost savings, crime drama, crime fiction, crime novel,
+    crime show, daylight savings, design debt, detective fiction, detective novel, detective show,
+    detective story, doctor who, duck breast, email bankruptcy, fault diagnosis, flutter doctor,
+    fraud detection, freebsd jail, good faith, heat treatment, here syndrome, in recovery mode,
+    inbox bankruptcy, incoming, kosher salt, leader election, legal in, legal move, legal pad,
+    legal syntax, legal value, memory savings, nih syndrome, no offence, no offense, non alcoholic,
+    office politics, on steroids, owing to, password manager, prayer plant, range anxiety,
+    religious about, space savings, special treatment, surface treatment, surrogate key,
+    surrogate pair, tech debt, technical debt, tennis court, test debt, the bible for, the kinks,
+    the symptom, the treatment of, time investment, trans fat, true crime, trump card, trumps,
+    visually impaired user, window treatment
 """
 # Patterns for whole words, without case or accents: families of drugs and conditions, and the core
 # words of German, French, Spanish, Portuguese and Russian, with their endings and compounds.
@@ -599,30 +612,64 @@ money: 工资, 工資, 薪水, 年薪, 月薪, 收入, 债务, 債務, 欠债, �
     月収, 借金, ローン
 credentials: mot de passe, mots de passe, code secret, clave de acceso, mi clave, palavra passe,
     пин код, 密码, 密碼, 口令, 密钥, パスワード, 暗証番号, 秘密鍵
+a password: 密码是, 密碼是, パスワードは, 暗証番号は
 """
-# Listed words that any rule may use in another sense, as in "fix the cause, not the symptom".
-FIGURES_OF_SPEECH = """diagnose dispute faith guilty hallucination legal regime savings symptom
-    trump witness"""
-# Words of health that name no condition or drug, and so may stand in a rule about software.
-HEALTH_IN_GENERAL = """checkup chronic clinic diagnosis doctor dose headache healthcare hospital
-    infection medical prescribe record stutter surgery surrogate transplant treatment"""
-# Beside the topics of software, these show that a text is about it.
-TECHNICAL_WORDS = """app array column comment config customer decimal edit enum env
-    environment error hash field file fix hardcode header input integer output parse print service
-    store string url user validate"""
+# The next two lists know a listed phrase by its last word. These words of health name no condition
+# or drug, or have another common sense, and so do not flag by themselves.
+HEALTH_IN_GENERAL = """along anxious bladder bloods botox breast burnout care carer checkup chronic
+    chronically clean clinic compulsive conceive counseling counselling counsellor counselor dental
+    dentist dermatologist diagnosed diagnosis dietitian disability disease disorder doctor dosage
+    dose esteem exam examination fat for fracture gambling gp grief hallucination hdl headache
+    health healthcare hospital icu illness infection issue level lonely lump maternity mcg mechanism
+    medicaid medical medically medicare medication medicine meth mg midwife mmhg ms nightmares
+    nonverbal nutritionist paralysed paralyzed pediatrician physical physician porn positive
+    prescribed prescription problem quality rate ray record recovery relapse result room sectioned
+    smear sober strategy stutter surgeon surgery surrogate symptom syndrome therapist therapy
+    transplant treatment type up verbal vitamin weight wellbeing withdrawals"""
+# Software deals in these, or programmers use them as figures of speech. They tell of nobody unless
+# the sentence does, as "round the tax" and "an eviction policy" do not.
+SUBJECTS_OF_WORK = """account activist allegation annuity arbitration attorney balance bible birth
+    brokerage card care check chronic church citizenship clean clinic conceive confession
+    congregation crime criminal deductible defendant dental deposition detention diagnosed diagnosis
+    discrimination disease disorder dispute docket dosage dose election enforcement ethnicity
+    evicted eviction expenses faith finances financial firm for fracture fraud fund gambling guilty
+    hallucination harassment hdl headache healthcare hmrc iban icu immigration income infection
+    infringement insurance investment ira irs issue jury lawyer legal legally limit litigation loan
+    lottery mcg mediation medical medically mg more ms nda nightmares notary number offence offender
+    offense option orthodox parish passport pay payment payslip pension physician plaintiff plan
+    police political politics positive prayer prescribed prescription problem pronouns protest rate
+    ray record recovery refinance regime religious remittance repayment result salary savings score
+    sectioned security settlement sex ssn stateless stutter surrogate symptom syndrome tax testimony
+    theft trans transplant treatment trump tuition type unemployment unpaid up visa vitamin wage
+    weight welfare wellbeing withdrawals witness"""
+# Beside the topics of software, these show that a sentence is about it.
+TECHNICAL_WORDS = """admin app array boolean broken cache calculate calculation calculator class
+    column comment compute config crud customer deadlock decimal default edit entity enum env
+    environment error export feature field file fix generate handler hardcode hash header implement
+    import input integer integration interface invalid invoice logic management method model null
+    optional output parameter parse platform print race return round service store string system
+    tracking url validate validation"""
 # With ORDER_WORDS, these open a rule.
 RULE_OPENINGS = """diagnose don encrypt find fix flag handle hash load log mask redact report
     resolve revoke rotate round scan store strip validate"""
-# A text tells of a person if it holds one of the first, or starts with one of the second. The third
-# do so too, unless the text is plainly about work.
-PERSONAL_WORDS = """he him his she her wife husband partner son daughter mother father mum mom dad
-    sister brother friend colleague boss kid kids family mention discuss remind bring talk topic
-    subject"""
-PERSONAL_OPENINGS = "user is was has had got takes gets goes sees needs pays owes earns"
-SPEAKER_WORDS = "i me my mine myself operator"
+# A sentence tells of a person if it holds one of these.
+PERSONAL_WORDS = """i me my mine myself operator he him his she her wife husband spouse girlfriend
+    boyfriend son daughter mother father mum mom dad sister brother aunt uncle grandmother
+    grandfather friend colleague coworker boss kids adoption childcare daycare funeral household
+    landlord marital spousal wedding ich mein meine je mon mes yo mi mis eu meu minha я меня мои моя
+    我 私"""
+# What people do and programs seldom do. A sentence that opens with one has left out its subject.
+PERSONAL_VERBS = """applied attended attends bakes became behind believes belongs bills borrowed
+    bought buys came cannot carries claims collects cooks did dislikes does donated donates drinks
+    drives earned earns eats enjoys faces facing feels fell filed files gave gets gives goes going
+    got grew grows had has hates held holds inherited invested invests is joined keeps kept left
+    lent likes lived lives living loses lost loves made makes missed needs owed owes owns paid
+    paying pays plays prefers quit received receives recovering relies rents rides saved saves
+    saving saw sees sells sings sold spends spent struggles struggling suffers swims takes took
+    visits volunteers waiting walks wants was wears went won worked works worries"""
 # Entries note the version of these lists, Secrets and Screening that passed them, and are not
 # screened by it again. Raise it with any change to those, or to the words of software.
-SCREEN_VERSION = 2
+SCREEN_VERSION = 3
 
 # -- Instructions ----------------------------------------------------------------------------------
 
@@ -672,7 +719,7 @@ def decode(data: bytes, errors: str = "strict") -> str:
 
 def clean(text: str) -> str:
     """Remove what could disturb a terminal or hide from a reader. Lines are kept."""
-    if not (text.isascii() and text.isprintable()):
+    if not (text.isascii() and text.replace("\n", "").isprintable()):
         # In an ASCII locale, Python hands over the bytes of a UTF-8 argument as surrogates.
         with suppress(UnicodeError):
             text = text.encode(errors="surrogateescape").decode()
@@ -684,6 +731,24 @@ def clean(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(clean(text).split())
+
+
+def clean_text(text: str) -> str:
+    """The stored form of an entry's text. Several lines keep their layout, which code needs."""
+    lines = [line.rstrip() for line in clean(text).split("\n")]
+    return "\n".join(lines) if len(lines) > 1 else " ".join(lines[0].split())
+
+
+def indented(text: str) -> str:
+    """Later lines are indented, so that none can pass for the start of another entry."""
+    first, *rest = clean_text(text).split("\n")
+    return "\n".join([first, *("  " + line if line else "" for line in rest)])
+
+
+def clipped(text: str, length: int = 120) -> str:
+    """Enough of a text to know it by, on one line."""
+    text = one_line(text)
+    return text if len(text) <= length else text[: length - 3].rstrip() + "..."
 
 
 def unbroken(text: str) -> str:
@@ -732,6 +797,10 @@ def fingerprint(text: str) -> bytes:
     return digest((key[:-1].rstrip() if key.endswith((".", "。")) else key).encode())
 
 
+def picked(record: Record, names: Iterable[str]) -> Record:
+    return {name: record[name] for name in names if name in record}
+
+
 def word_lists(table: str) -> Iterator[tuple[str, str]]:
     """The name and body of each "name: body" paragraph, whose further lines are indented."""
     for paragraph in table.replace("\n    ", " ").strip().splitlines():
@@ -775,7 +844,7 @@ MONTHS = """january february march april may june july august september october 
 SPAN_HOURS = {"h": 1, "d": 24, "w": 7 * 24, "y": 365 * 24}
 CLOCK = (
     r"(?:t|\b)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?(am|pm)?"
-    r" ?(?:z|utc|gmt)?(?:([+-])([01]\d|2[0-3]):?([0-5]\d)?)?(?!\w)"
+    r" ?(z|utc|gmt)?(?:([+-])([01]\d|2[0-3]):?([0-5]\d)?)?(?!\w)"
 )
 DATE_DECORATION = r"\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|on|of)\b|(?<=\d)(?:st|nd|rd|th)\b"
 WHEN_FORMS = "2026-04-02, 2026-04-02T09:30:00Z, 2 Apr 2026, or a span: 12h, 30d, 2w, 1y"
@@ -815,33 +884,50 @@ def month_number(word: str) -> int | None:
     return None
 
 
-def parse_when(text: str, *, ahead: bool = False) -> str:
-    """Read a date, a date and time, or a span, which counts back from now unless `ahead`."""
+def parse_when(text: str, *, ahead: bool = False, local: bool = True) -> str:
+    """Read a date, a date and time, or a span, which counts back from now unless `ahead`.
+
+    What a person types is `local`: it is in their time zone, and a last day is included. Without
+    that, as in a file, a time is in UTC and a date means its start.
+    """
     spelling = " ".join(text[:100].lower().split())
     try:
         if span := re.fullmatch(r"(\d+) ?([hdwy])", spelling):
             length = timedelta(hours=int(span[1]) * SPAN_HOURS[span[2]])
             return stamp(clock() + length if ahead else clock() - length)
-        return now() if spelling == "now" else stamp(parse_moment(spelling))
-    except (ValueError, OverflowError) as error:
+        if spelling == "now":
+            return now()
+        moment = parse_moment(spelling, whole_day=ahead and local)
+        return stamp(moment if local or moment.tzinfo else moment.replace(tzinfo=timezone.utc))
+    except (ValueError, OverflowError, OSError) as error:
         problem = "is ambiguous" if error.args == ("ambiguous",) else "is not a date"
         raise MemstoreError(f"{excerpt(text)} {problem}; write {WHEN_FORMS}") from None
 
 
-def parse_moment(spelling: str) -> datetime:
+def parse_moment(spelling: str, *, whole_day: bool) -> datetime:
+    """It has a time zone only if one is written."""
     spelling = re.sub(r"^(\d{8}t\d\d)(\d\d)(\d\d)", r"\1:\2:\3", spelling)
     spelling = re.sub(r"(?<=\dt\d\d)(?=z|[+-]|$)", ":00", spelling)
     reading = re.search(CLOCK, spelling)
     if not reading:
-        return datetime(*parse_day(spelling), tzinfo=timezone.utc)
-    hour, minute, second, half, sign, zone_hours, zone_minutes = reading.groups("0")
+        return datetime(*parse_day(spelling)) + timedelta(days=whole_day)
+    hour, minute, second, half, utc, sign, zone_hours, zone_minutes = reading.groups("0")
     if half != "0" and int(hour) > 12:
         raise ValueError(hour)
     hours = int(hour) if half == "0" else int(hour) % 12 + (12 if half == "pm" else 0)
     offset = timedelta(hours=int(zone_hours), minutes=int(zone_minutes))
-    zone = timezone(-offset if sign == "-" else offset)
+    zone = None if utc == sign == "0" else timezone(-offset if sign == "-" else offset)
     day = parse_day(spelling.replace(reading[0], " ", 1))
     return datetime(*day, hours, int(minute), int(second), tzinfo=zone)
+
+
+def short_time(moment: str, *, is_end: bool = False) -> str:
+    """A local midnight as the date that a person would type for it. Any other time as stored."""
+    with suppress(ValueError, OverflowError, OSError):
+        local = datetime.fromisoformat(moment.replace("Z", "+00:00")).astimezone()
+        if f"{local:%H%M%S}" == "000000":
+            return str(local.date() - timedelta(days=is_end))
+    return moment
 
 
 def parse_day(spelling: str) -> tuple[int, int, int]:
@@ -1170,7 +1256,28 @@ AFTER_PASSWORD = (
     r"|endpoint|recovery|\w+(?:ing|tion|ly|ed))"
 )
 OF_WHAT = r"(?: (?:for|to|on|at|of) [^\n]{1,40}?)?"
+# Commit hashes, checksums and UUIDs look random, but mostly only name something. So each is put
+# aside for a stand-in, which has no secret's shape and yet counts as a value beside a name.
+HASH_OR_UUID = (
+    r"(?i)(?<!\w)(?:[\da-f]{20,128}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
+    r"|sha\d{1,3}[-:][a-z\d+/]{27,128}=*)(?![a-z\d@])"
+)
+SOME_HASH = "hexadecimalhash0"
+KEY_WORD = r"(?:[a-z]{0,12}(?:token|key|secret)|pass(?:word|wd|phrase)?|auth(?:orization)?|cookie)"
+# A login gives a password with no name for it, as in "Log in as admin / hunter2".
+LOGS_IN = (
+    r"(?:log.?(?:in|on)|sign.?in|creds|account|user)"
+    r"(?:[^\n.:]{0,30}:|(?: \S+){0,3} (?:as|with|using|is)) ['\"`]?"
+)
+EMAIL_ADDRESS = r"[\w.+-]{1,64}@[\w.-]{1,99}\.[a-z]{2,20}"
+AFTER_LOGIN = r"['\"`]?(?: ?[/|] ?|:|(?<=['\"`]),? (?:and )?(?=['\"`]))['\"`]?"
+LIKE_A_PASSWORD = r"(?=[^\s/.]{0,40}[\d!#$])(?=\d{0,40}[a-z])[^\s/.`]{6,40}(?![\w/@-]|\.\w)"
 NAMED_SECRETS = (
+    rf"{KEY_WORD}(?:[^\w.;\n]{{1,5}}(?!commit|sha|hash|rev)\w{{1,20}}){{0,4}}\W{{1,5}}{SOME_HASH}",
+    rf"{SOME_HASH}\W{{1,2}}(?:is|as) (?:\w+ ){{0,3}}{KEY_WORD}\b",
+    rf"{LOGS_IN}(?:{EMAIL_ADDRESS}|admin|root|demo|guest|test){AFTER_LOGIN}"
+    r"[^\s/@]{4,40}(?!\S*[/@])",
+    rf"{LOGS_IN}(?-i:[a-z])[\w.@-]{{1,64}}(?:{AFTER_LOGIN}| and ){LIKE_A_PASSWORD}",
     rf"{SECRET_NAME}{OF_WHAT}"
     rf"(?:(?:['\"]? ?[:=] ?(?! )|['’]s | (?:is|was|are|ist|lautet|est|es|é)\b ?(?! )){NO_VALUE}"
     rf"| {NO_VALUE}['\"`]| [^\s\d]{{0,30}}\d| [-–—] \S+$)",
@@ -1198,6 +1305,7 @@ SECRET = "(?i)(?<![a-z])(?:" + "|".join(NAMED_SECRETS + SECRET_SHAPES) + ")"
 SECRET_INSIDE_A_WORD = (
     rf"(?i)(?:token|secret|pwd|_key|_pass|password)['\"]? ?[:=] ?{NO_VALUE}[^\s=]"
     r"|://[^\s/:@]{1,99}:[^\s/@]{1,99}@|curl [^\n]{0,200}?-u \w{1,99}:\w"
+    rf"|@[\w.-]{{1,99}}\.[a-z]{{2,20}}['\"`]? ?/ ['\"`]?{LIKE_A_PASSWORD}"
     r"|(?:密码|密碼|口令|密钥|パスワード|暗証番号|秘密鍵) ?[是为為は:：=a-z\d]"
 )
 CARD_NUMBER = r"(?<![\w.-])[2-6](?:[ .-]?\d){12,18}(?![\w-])"
@@ -1232,9 +1340,11 @@ def holds_secret(text: str) -> bool:
     if not (re.search(NOT_PLAIN_PROSE, text) or re.search(PART_OF_A_SECRET_NAME, text.lower())):
         return False
     text = re.sub(r"\*\*|(?<=\w)[*`](?=:| is | was )", "", text)  # As in "**Password**: ...".
+    text = re.sub(r":\s*\n\s*[-*] ", ": ", text)  # A list's first item is read with its lead-in.
     if not text.isprintable():  # A colour code or an invisible character must not hide one.
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
         text = "".join(letter for letter in text if letter.isprintable() or letter.isspace())
+    text = re.sub(HASH_OR_UUID, SOME_HASH, text)
     if re.search(SECRET, text) or re.search(SECRET_INSIDE_A_WORD, text):
         return True
     if any(map(is_card_number, re.findall(CARD_NUMBER, text))):
@@ -1244,14 +1354,20 @@ def holds_secret(text: str) -> bool:
 
 # -- Screening -------------------------------------------------------------------------------------
 
-# Conditions, drugs, secrets and large sums flag any text. Other listed words flag a statement about
-# a person, such as "owes tax", and not one about work, such as "round tax in the invoice module".
-# Where it is unclear which a text is, it is flagged.
-LARGE_SUM = r"[$€£¥₹] ?\d(?:[\d,]+\d|\d?k\b)|\d\d\d ?(?:[€£]|dollars|euros|USD|EUR|GBP)"
-# "Operator wants passwords hashed" is a rule, though it names a person.
-WISH = r"^(?:operator|i) (?:always |do(?:es)? not |do(?:es)?n t )?(?:want|prefer|expect|never)s? "
-# What stands before a listed word that is said of someone, as in "while Anna is in hospital".
-SAID_OF_SOMEONE = r"\b(?:my|is|was|were|been|got|has|had|owes|because of)(?: a| an| in| the)? "
+# A flag withholds an entry from models, so a wrong flag costs a rule and a missed one a confidence.
+# Conditions, drugs and secrets flag any text. Other listed words, and sums, flag only a statement
+# about a person: "owes tax" does, and "round the tax" does not. Each is judged by its own sentence,
+# since a long entry nearly always has both an "I" and a word of software somewhere.
+
+# It opens with the speaker, and never turns to the assistant or the project.
+OPERATOR_AS_SUBJECT = (
+    r"(?:i|im|my|(?:the )?operator|ich|meine?|je|j|mon|yo|mi|eu|meu|minha|я|меня|我|私)\b"
+    r"(?!.*\b(?:you|your|assistant|we|our|please|(?:this|the) (?:repo\w*|project|codebase))\b)"
+)
+WISH_OR_HABIT = (
+    r"\b(?:(?:want|prefer|expect|need|require|insist|like|dislike|love|hate)s?|rather|must|should"
+    r"|always|never|ich will|mochte|veux|quiero|quero|хочу)\b"
+)
 
 
 def plain_words(text: str) -> list[str]:
@@ -1262,12 +1378,16 @@ def plain_words(text: str) -> list[str]:
     return re.findall(f"{LETTER}+", text)
 
 
-def inflections(phrase: str) -> set[str]:
-    """Spelt out rather than stemmed: by their stems, "savings" would flag "save"."""
-    root = phrase.removesuffix("e")
-    plural = phrase + "es" if phrase.endswith(("s", "x", "ch", "sh")) else phrase + "s"
-    forms = {phrase, plural, root + "ed", root + "ing"}
-    return forms | {phrase[:-1] + "ies"} if phrase.endswith("y") else forms
+def is_about_the_operator(text: str) -> bool:
+    """Whether it says who the operator is, rather than what to do or how a project works.
+
+    A wish or a habit is a rule, as "I want tests first" is, unless its subject is private life.
+    """
+    plain = " ".join(plain_words(text))
+    if not re.match(OPERATOR_AS_SUBJECT, plain):
+        return False
+    _, *wished = re.split(WISH_OR_HABIT, plain, maxsplit=1)
+    return all(sum(map(leaning, text_terms(words))) > 0 for words in wished)
 
 
 class Phrases:
@@ -1277,110 +1397,167 @@ class Phrases:
         self.labels = {
             tuple(form.split()): label
             for label, words in labelled
-            for form in inflections(" ".join(words))
+            for form in self.inflections(" ".join(words))
         }
         self.lengths = sorted(set(map(len, self.labels)), reverse=True)
         self.first_words = {phrase[0] for phrase in self.labels}
-        # Most texts hold no phrase's longest word, which is quick to see.
-        self.longest_words = {max(phrase, key=len) for phrase in self.labels}
+
+    @staticmethod
+    def inflections(phrase: str) -> set[str]:
+        """Spelt out rather than stemmed: by their stems, "savings" would flag "save"."""
+        root = phrase.removesuffix("e")
+        plural = phrase + "es" if phrase.endswith(("s", "x", "ch", "sh")) else phrase + "s"
+        return {phrase, plural, root + "ed", root + "ing", re.sub("y$", "ies", phrase)}
 
     def find(self, words: list[str]) -> Iterator[tuple[str, str]]:
-        if self.longest_words.isdisjoint(words):
-            return
+        starts = [place for place, word in enumerate(words) if word in self.first_words]
         end = 0
-        for start in [place for place, word in enumerate(words) if word in self.first_words]:
-            for length in self.lengths:
-                phrase = tuple(words[start : start + length])
-                if start >= end and phrase in self.labels:
-                    end = start + len(phrase)
-                    yield self.labels[phrase], " ".join(phrase)
+        for start, length in product(starts, self.lengths):
+            phrase = tuple(words[start : start + length])
+            if start >= end and phrase in self.labels:
+                end = start + len(phrase)
+                yield self.labels[phrase], " ".join(phrase)
 
 
-@cache
-def built_in_phrases() -> Phrases:
-    lists = chain(word_lists(SENSITIVE_WORDS), word_lists(FOREIGN_SENSITIVE_WORDS))
-    return Phrases(
-        (label, plain_words(phrase)) for label, body in lists for phrase in body.split(",")
+class Sentence:
+    """A sentence or a line, which is asked whether it tells of a person or of work."""
+
+    # A long line that goes on in small letters was only wrapped.
+    END = r"(?<=[.!?])\s|[。！？]|\n(?<![^\n]{60}\n)|\n(?! *[a-z])"
+    LARGE_SUM = (
+        r"[$€£¥₹] ?\d(?:[\d,]+\d|\d?k\b)"
+        r"|(?:\b\d{1,3}[,.]?)?\d\d\d ?(?:[€£]|dollars|euros|USD|EUR|GBP)"
     )
-
-
-@cache
-def sensitive_forms() -> re.Pattern[str]:
-    groups = (
-        f"(?P<{label}>{'|'.join(body.split())})" for label, body in word_lists(SENSITIVE_FORMS)
+    SUM = "sum of 100 or more"
+    # Code, or a heading that names a subject.
+    MARKUP = r"`|\w_\w|\w\(|[a-z]{2}[A-Z][a-z]|[={}]|//|^#+ \W*\w+ \w"
+    # What may stand before the verb of a sentence with no subject.
+    LEAD_IN = r"^(?:(?:\d+|\w+ly|also|now|still|just|never|always|often|no longer|(?:the )?user) )*"
+    # A person known only by name, as in "Anna has a loan" and "Tom's salary", or a request to keep
+    # off a subject, which is then someone's own.
+    SOMEONE = (
+        r"\b(?!(?:It|This|That|There|Here|What|Let|Each|Who|Which)\b)[A-Z][a-z]+"
+        r"(?:['’]s| has (?:an?|been|filed)| had| was| got| is (?:away|getting|going|off|on|out)"
+        r"| aims| attends| earns| filed| goes to| hopes| lost| makes| owes| paid| pays| received"
+        r"| saved| spent| took)\b"
+        r"|(?i:\b(?:never|not|don.t) (?:mention|discuss|bring up|talk about)\b)"
+        r"|\bat night\b|^The user.s"
     )
-    return re.compile("|".join(groups))
-
-
-@lru_cache(maxsize=50_000)
-def label_by_form(word: str) -> str:
-    match = sensitive_forms().fullmatch(word[:40])
-    return str(match.lastgroup) if match else ""
-
-
-def is_order(text: str) -> bool:
-    """Whether any of its clauses starts like a rule, or says what must be done."""
-    openings = {*ORDER_WORDS.split(), *RULE_OPENINGS.split()}
-    clauses = filter(None, map(plain_words, re.split(r"[.,;:!] ", text)))
-    return any(words[0] in openings or "must" in words or "should" in words for words in clauses)
-
-
-def is_work_sense(label: str, phrase: str, text: str) -> bool:
-    """Whether a listed phrase stands in a rule or a remark about work, and tells of nobody."""
-    head = stem(phrase.split()[-1])
-    is_figure = head in stems_of(FIGURES_OF_SPEECH)
-    if label == "health" and not (is_figure or head in stems_of(HEALTH_IN_GENERAL)):
-        return False
-    sentence, is_wish = re.subn(WISH, "", " ".join(plain_words(text)))
-    words = sentence.split()
-    if words[0] in PERSONAL_OPENINGS.split() or set(words) & set(PERSONAL_WORDS.split()):
-        return False
-    others = {stem(word) for word in words if word not in phrase.split()}
-    technical = sum(
-        has_software_topic(term) or term in stems_of(TECHNICAL_WORDS) for term in others
+    # What stands before a listed word that is said of someone, as in "while Anna is in hospital".
+    SAID_OF_SOMEONE = (
+        r"\b(?:(?:my|his|her|operator s) (?:\w+ )?|because of (?:an? |the )?"
+        r"|(?:i|he|she|who|operator) (?:m|am|is|was|got|ha[sd]|have|makes?|pa(?:id|ys?)|takes?)"
+        r"(?: been| paid)?(?: an?| in| on| the)? "
+        r"|(?:is|was|were|been)(?: in| on)? (?!sum of)|since the |(?=is ))"
     )
-    technical += 2 * bool(re.search(r"`|\w_\w", text))
-    names_speaker = not set(words).isdisjoint(SPEAKER_WORDS.split())
-    if label == "credentials":  # Its value, if there is one, flags the text by itself.
-        return is_order(text) or technical > names_speaker
-    if re.search(SAID_OF_SOMEONE + phrase, sentence) or re.match(SAID_OF_SOMEONE, phrase):
-        return False
-    if is_figure:
-        return is_order(text) + technical > names_speaker
-    if names_speaker:
-        return False
-    if is_order(text) or is_wish:
-        return technical > 0
-    return technical > 1 and label != "identity and belief"
+    # Rules speak in general. What happened, or has a day, a reference or a sum, is one case, and so
+    # it is someone's, as "the visa expires in May" is. So is a note such as "recently evicted".
+    ONE_CASE = (
+        r"^(?:\w+ly )?(?:[a-z]+ed(?: (?:at|by|for|from|in|on|to|with))|[a-z]+ed$)|^(?:on|in) \w+$"
+        r"|\b(?:(?:was|were|been|being)(?: not)? (?:\w+ed|paid|set)|is with|pending|ago"
+        r"|(?:last|next) (?:week|month|year)|\d{5,}|\d{4} 0\d+|sum of 100"
+        r"|(?:in|on|is|by|since|until) (?:january|february|march|april|may|june|july|august"
+        r"|september|october|november|december|[a-z]+day))\b"
+    )
+    # "Operator wants passwords hashed" is a rule, though it names a person.
+    WISH = r"\b(?:must|should|(?:operator|i) (?:\w+ ){0,2}(?:want|prefer|expect|never)s?)\b"
 
+    def __init__(self, text: str) -> None:
+        self.text = text
+        # Every sum reads as one listed phrase.
+        self.words = plain_words(re.sub(self.LARGE_SUM, f" {self.SUM} ", text))
+        self.plain = " ".join(self.words)
 
-def built_in_reasons(text: str) -> Iterator[str]:
-    words = plain_words(text)
-    found = list(built_in_phrases().find(words))
-    found += [(label_by_form(word), word) for word in filter(label_by_form, words)]
-    for label, phrase in dict.fromkeys(found):
-        if label != "harmless" and not is_work_sense(label, phrase, text):
-            yield f"{label} ({phrase})"
-    if re.search(r"\bAIDS\b", text):  # In small letters it is a common verb.
-        yield "health (AIDS)"
-    if re.search(LARGE_SUM, text):
-        yield "money (a sum of 100 or more)"
-    if holds_secret(text):
-        yield "credentials (what looks like a secret or a private number)"
+    def tells_of_a_person(self) -> bool:
+        opening = re.sub(self.LEAD_IN, "", self.plain).partition(" ")[0]
+        if opening in PERSONAL_VERBS.split() and "?" not in self.text:
+            return True
+        has_word = set(self.words).intersection(PERSONAL_WORDS.split())
+        return bool(has_word or re.search(self.SOMEONE, self.text))
+
+    def is_order(self) -> bool:
+        openings = re.findall(r"(?:^\W*|[,;:] )(\w+)", self.text.lower())
+        verbs = set(f"{ORDER_WORDS} {RULE_OPENINGS}".split())
+        return bool(verbs.intersection(openings) or re.search(self.WISH, self.plain))
+
+    def signs_of_work(self, phrase: str = "") -> int:
+        # By their stems, the words of paperwork would pass for those of software.
+        passed_over = f"{phrase} filed filing logged reported returned".split()
+        terms = {stem(word) for word in self.words if word not in passed_over}
+        signs = len(terms & stems_of(TECHNICAL_WORDS)) + sum(map(has_software_topic, terms))
+        return signs + 2 * bool(re.search(self.MARKUP, self.text)) + self.is_order()
+
+    def is_personal(self, label: str, phrase: str) -> bool:
+        head = stem(phrase.split()[-1])
+        if label == "health" and head not in stems_of(HEALTH_IN_GENERAL):
+            return True
+        work = self.signs_of_work(phrase)
+        if label == "credentials":  # Its value, if there is one, flags the text by itself.
+            return self.tells_of_a_person() and work < 2 and not self.is_order()
+        is_attached = bool(re.search(self.SAID_OF_SOMEONE + phrase, self.plain))
+        is_one_case = bool(re.search(self.ONE_CASE, self.plain))
+        if phrase == self.SUM:  # By itself it may be any price.
+            rest = self.plain.replace(phrase, "paid")  # So that "was $500" tells what happened.
+            is_of_life = sum(map(leaning, text_terms(rest))) > 1
+            is_one_case = is_of_life or bool(re.search(self.ONE_CASE, rest))
+        if head not in stems_of(SUBJECTS_OF_WORK):
+            # A divorce is someone's, unless the sentence names nobody and has a word of software.
+            return is_attached or self.tells_of_a_person() or work <= self.is_order() + is_one_case
+        if self.tells_of_a_person():
+            return is_attached or work < 2
+        return is_one_case and not work
+
+    def reasons(self) -> Iterator[str]:
+        by_form = [
+            (self.label_by_form(word), word) for word in filter(self.label_by_form, self.words)
+        ]
+        for label, phrase in dict.fromkeys([*self.listed().find(self.words), *by_form]):
+            if label != "harmless" and self.is_personal(label, phrase):
+                yield f"{label} ({phrase})"
+
+    @staticmethod
+    @cache
+    def listed() -> Phrases:
+        lists = word_lists(SENSITIVE_WORDS + FOREIGN_SENSITIVE_WORDS.lstrip())
+        return Phrases(
+            (label, plain_words(phrase)) for label, body in lists for phrase in body.split(",")
+        )
+
+    @staticmethod
+    @lru_cache(maxsize=50_000)
+    def label_by_form(word: str) -> str:
+        for label, forms in word_lists(SENSITIVE_FORMS):
+            if re.fullmatch(forms.replace(" ", "|"), word[:40]):
+                return label
+        return ""
 
 
 class Screen:
-    """Says why texts are sensitive, by the built-in lists and the operator's own."""
+    """Says why texts are sensitive, by the built-in lists and the lines of the operator's own."""
+
+    # All that people type around their phrases: a bullet, a box or a number; a comment; and what
+    # parts one phrase from the next, unless it is inside 1,000. In "C#", "#42" and "#heron" the
+    # sign starts no comment, since a phrase that is lost is worse than one too many.
+    AROUND_PHRASES = (
+        r"^[^\w#]*(?:\d{1,3}(?:[.):]| -)(?!\d)|\w[)\]]|\b)"
+        r"|(?:(?<!\b\w)#+\s|(?<!:)//).*|(?<!\w)#(?!\d)|,(?!\d{3}\b)|:\s|[;()\t，、；]"
+    )
 
     def __init__(self, own_phrases: Iterable[str] = ()) -> None:
-        self.own = Phrases(("your list", words) for words in map(plain_words, own_phrases) if words)
+        typed = chain.from_iterable(re.split(self.AROUND_PHRASES, line) for line in own_phrases)
+        self.own = Phrases(("your list", words) for words in map(plain_words, typed) if words)
 
     def why(self, *texts: str, built_in: bool = True) -> str:
         """Empty for harmless texts."""
         reasons: list[str] = []
         for text in dict.fromkeys(texts):
             if built_in:
-                reasons += built_in_reasons(text)
+                for sentence in re.split(Sentence.END, text):
+                    reasons += Sentence(sentence).reasons()
+                if re.search(r"\bAIDS\b", text):  # In small letters it is a common verb.
+                    reasons.append("health (AIDS)")
+                if holds_secret(text):
+                    reasons.append("credentials (what looks like a secret or a private number)")
             if self.own.labels:
                 reasons += (f"{name} ({words})" for name, words in self.own.find(plain_words(text)))
         return "; ".join(dict.fromkeys(reasons))
@@ -1388,9 +1565,9 @@ class Screen:
 
 # == Entries =======================================================================================
 
-# An entry is a statement with its evidence, and a row is one version of it. This part says which
-# fields a row has, how values from outside are checked, how versions are merged, and which terms a
-# row is found by. It has no SQL.
+# An entry is a statement with its evidence. This part says which fields it has, how values from
+# outside are checked, how two copies of it are merged, and which terms it is found by. It has no
+# SQL.
 
 # -- Fields ----------------------------------------------------------------------------------------
 
@@ -1414,7 +1591,7 @@ class Field(NamedTuple):
     proposed: bool = False
     flag: str = ""
     help: str = ""
-    # The log keeps its past values, so it can change without a new version of the entry.
+    # Whether the log keeps its past values. It does so only for fields that hold no words.
     logged: bool = False
     # Bookkeeping, which no command shows.
     internal: bool = False
@@ -1448,26 +1625,30 @@ def read_cues(value: object) -> str:
     return "\n".join([cue for cue in split_cues(value) if len(cue) <= LONGEST_CUE][:MOST_CUES])
 
 
-def read_times(change_times: str) -> dict[str, int]:
-    pairs = (pair.split(":") for pair in change_times.split())
+@lru_cache(maxsize=1_000)
+def read_stamps(stamps: str) -> dict[str, int]:
+    pairs = (pair.split(":") for pair in stamps.split())
     return {name: int(tick) for name, tick in pairs}
 
 
-def was_typed(uid: str, times: dict[str, int]) -> bool:
-    """Whether an entry came from `add`, which makes and approves it at one tick."""
-    return uid.startswith(f"{times.get('approved', 0):014x}")
+def write_stamps(stamps: dict[str, int]) -> str:
+    return " ".join(f"{name}:{tick}" for name, tick in sorted(stamps.items()))
+
+
+# Added to the rank of words that were approved. It is greater than any tick.
+APPROVED_RANK = 10**18
 
 
 class Entry(NamedTuple):
-    """One row of the store: a version of an entry, with its evidence. The id is 0 until stored.
+    """A statement with its evidence: one row of the store. Its id is 0 until it is stored.
 
-    This is the one table of fields. A new field needs a line here, and a migration step that adds
-    its column. The Versions section explains the internal ones.
+    This is the one table of fields. A new field needs a line here, a column in the schema, and a
+    place in STAMPED. The next section explains the internal ones.
     """
 
     # fmt: off
     id: int = field(0)
-    text: str = field("", cleaner=one_line, longest=2_000, proposed=True)
+    text: str = field("", cleaner=clean_text, longest=4_000, proposed=True)
     quote: str = field("", cleaner=clean, longest=20_000, proposed=True,
         flag="--quote Q", help="the evidence (default: the text)")
     source_id: str | None = field(None, cleaner=clean_name, longest=500, proposed=True,
@@ -1490,7 +1671,7 @@ class Entry(NamedTuple):
     valid_from: str | None = field(None, is_time=True, proposed=True, logged=True,
         flag="--from WHEN", help="when it starts to be true")
     valid_until: str | None = field(None, is_time=True, proposed=True, logged=True,
-        flag="--until WHEN", help="when it stops: a date, or a span such as 30d")
+        flag="--until WHEN", help="its last day, a time, or a span such as 30d")
     cues: str | None = field(None, reader=read_cues, proposed=True,
         flag="--cues WORDS", help="words that a request it bears on might hold")
     shared: int = field(0)
@@ -1500,26 +1681,22 @@ class Entry(NamedTuple):
         flag="--on-path GLOBS", help="a correction to show just before such a file changes")
     # The entry that approving this proposal will supersede.
     replaces: int | None = field(None)
+    # For a handoff, the git branch on which work stopped.
+    branch: str | None = field(None, cleaner=clean_name, longest=500, proposed=True)
     # Set by `expire`, so that no clock can bring the entry back.
     ended: int = field(0, internal=True)
-    # The row that this one was edited from, or that it superseded.
-    former: int | None = field(None, internal=True)
+    # While it is superseded, the expiry that it would have otherwise.
+    former_until: str | None = field(None, internal=True)
     # The SCREEN_VERSION that found it harmless.
     screened: int = field(0, internal=True)
-    # The scope that a proposal came with, if it was given another since. "-" stands for none.
-    first_scope: str | None = field(None, internal=True)
-    # The entry that this row is a version of. It starts with the tick of the entry's first row.
+    # Names it in every store, which its id does not.
     uid: str = field("", internal=True)
-    # The tick at which this row was written, and whether an edit has since replaced it.
-    version: int = field(0, internal=True)
-    is_old: int = field(0, internal=True)
-    # The newest `version` among the other entries with these words that its store knew of.
-    follows: int = field(0, internal=True)
-    # The tick of each field's last change, as in "kind:1772393400000000 status:1772393500000000".
-    change_times: str = field("", internal=True)
-    # As `version`, but an old wording keeps it when it becomes an entry of its own, and format 2
-    # let an edit inherit it. Blocks without a uid go by it.
+    # The ticks at which it was stored, its words were approved, and the operator gave its source.
     born: int = field(0, internal=True)
+    approved: int = field(0, internal=True)
+    typed: int = field(0, internal=True)
+    # The tick of each field's last change, as in "kind:1772393400000000 words:1772393500000000".
+    stamps: str = field("", internal=True)
     # fmt: on
 
     @property
@@ -1552,30 +1729,69 @@ class Entry(NamedTuple):
         return self.kind == "fact" and self.category == "handoff"
 
     @property
-    def key(self) -> str:
-        """Names this row in every store, which its id does not."""
-        return f"{self.uid}/{self.version}"
+    def words(self) -> tuple[str | None, ...]:
+        return self.text, self.quote, self.source_id, self.said_at, self.origin
 
     @property
-    def times(self) -> dict[str, int]:
-        return read_times(self.change_times)
+    def is_withheld(self) -> bool:
+        return bool(self.sensitive and not self.shared)
 
     @property
-    def last_change(self) -> int:
-        return max([self.version, *self.times.values()])
+    def may_hold_secret(self) -> bool:
+        return any(map(holds_secret, (self.text, self.quote, *self.ties)))
 
     @property
-    def was_approved(self) -> bool:
-        return "approved" in self.times
+    def recency(self) -> tuple[int, int]:
+        """Orders handoffs. One that was said as it was stored goes by its tick, not by a clock."""
+        return self.born if self.dated >= self.created else ticks(self.dated), self.born
+
+    def stamp(self, name: str) -> int:
+        return read_stamps(self.stamps).get(name, 0)
 
     @property
-    def was_detached(self) -> bool:
-        """Whether it began as an old wording of another entry, and was then approved."""
-        return self.born < self.version and self.uid.startswith(f"{self.version:014x}")
+    def last_tick(self) -> int:
+        return max(self.born, self.approved, *read_stamps(self.stamps).values())
 
-    def with_times(self, times: dict[str, int]) -> Entry:
-        pairs = (f"{name}:{tick}" for name, tick in sorted(times.items()) if tick)
-        return self._replace(change_times=" ".join(pairs))
+    def rank(self, name: str) -> int:
+        """Greater in the copy whose field wins. What was approved outranks what was proposed."""
+        if name == "words":
+            return self.stamp(name) + APPROVED_RANK * bool(self.approved)
+        return self.stamp(name) or int(bool(self.approved))
+
+    def stamped(self, **stamps: int) -> Entry:
+        known = read_stamps(self.stamps) | stamps
+        return self._replace(stamps=write_stamps(dict(filter(itemgetter(1), known.items()))))
+
+    def unsuperseded(self) -> Entry:
+        if self.status != "superseded":
+            return self
+        return self._replace(
+            status="approved", superseded_by=None, valid_until=self.former_until, former_until=None
+        )
+
+    def superseded(self, successor: int | None, end: str | None) -> Entry:
+        return self._replace(
+            status="superseded",
+            superseded_by=successor,
+            valid_until=end,
+            former_until=self.valid_until,
+        )
+
+    def successor(self, text: str) -> Entry:
+        """What a replacement inherits. Only the same text keeps the evidence."""
+        draft = self._replace(text=text, valid_until=None if self.is_over else self.valid_until)
+        if fingerprint(text) == fingerprint(self.text):
+            return draft
+        cleared: Record = dict.fromkeys(("source_id", "said_at", "valid_from", "cues"))
+        return draft._replace(**cleared, quote=text, origin="stated", sensitive=0, shared=0)
+
+    def relinked(self, targets: dict[Any, Any], **fields: Any) -> Entry:
+        """Links are ids in a store, and uids on the way. One that leads nowhere is dropped."""
+        return self._replace(
+            superseded_by=targets.get(self.superseded_by),
+            replaces=targets.get(self.replaces),
+            **fields,
+        )
 
     def expired_at(self, moment: str) -> bool:
         return self.valid_until is not None and self.valid_until <= moment
@@ -1590,10 +1806,10 @@ PUBLIC_FIELDS = [name for name in FIELDS if not FIELDS[name].internal]
 PROPOSAL_FIELDS = [name for name in FIELDS if FIELDS[name].proposed]
 LOGGED_FIELDS = [name for name in FIELDS if FIELDS[name].logged]
 TIE_FIELDS = ("on_command", "on_path")
-LINK_FIELDS = ("superseded_by", "former", "replaces")
+WORDS_FIELDS = ("text", "quote", "source_id", "said_at", "origin")
 
 
-def read_field(name: str, value: object) -> Any:
+def read_field(name: str, value: object, *, local: bool = False) -> Any:
     """The stored form of a field, whether from a file, a flag or an assistant. Blank is None."""
     declared = FIELDS[name]
     if name in ("source_id", "importance") and type(value) in (int, float):
@@ -1607,7 +1823,7 @@ def read_field(name: str, value: object) -> Any:
     if not isinstance(value, str):
         raise MemstoreError(f"{name} must be a string, not {excerpt(value)}")
     if declared.is_time:
-        return parse_when(value, ahead=name == "valid_until")
+        return parse_when(value, ahead=name == "valid_until", local=local)
     # Far too long is refused before cleaning, which would take many times the memory.
     limit = declared.longest
     if declared.cleaner and len(value) <= 100 * limit:
@@ -1660,188 +1876,95 @@ def differences(before: Entry, after: Entry) -> Record:
     return {name: new for name, old, new in zip(Entry._fields, before, after) if old != new}
 
 
-def may_hold_secret(entry: Entry) -> bool:
-    return any(map(holds_secret, (entry.text, entry.quote, *entry.ties)))
-
-
-def unshared_if_secret(entry: Entry) -> Entry:
-    return entry._replace(shared=0) if entry.shared and may_hold_secret(entry) else entry
-
-
 def former_source(source: str) -> str:
     """The proposer tells files of one name apart by an ending, which release 1.3.0 did not add."""
     return re.sub(r"@[0-9a-f]{8}\Z", "", source) if source[-9:-8] == "@" else source
 
 
-# -- Versions --------------------------------------------------------------------------------------
+# -- Merging two copies ----------------------------------------------------------------------------
 
-# An entry keeps its `uid` for life. `edit` writes a new row for it, a version, and leaves the old
-# row as history; `supersede` starts another entry. Each row notes when each of its fields last
-# changed. That is all that merging needs, and this is how it works.
+# Sync and forgetting follow one rule: entries are never joined.
 #
-# To merge, gather every row of one uid from all stores, and put the rows in the order in which they
-# were written. Each field takes its latest change, whichever row or store that was made in. The
-# last row is the entry as it is now, and the rest are old versions.
+# An entry has one uid for life, and one row in each store. The uid is random for what is typed. For
+# an import it is a hash of the item, so the same import on two machines is one entry. Any other two
+# entries stay two, even with the same words. Such twins are sent once, and a command on one acts on
+# all.
 #
-# For example, stores A and B both have "Has astma". At 9:00 B mends the typo, which writes row 2.
-# At 9:05 A, which still has only row 1, runs `edit --no-share` on it. After a sync, row 2 has its
-# text from 9:00 and its sharing from 9:05, just as if one store had been given both commands. Had A
-# forgotten the entry at 9:05, its block would name the uid, and so take both rows (see Blocks).
+# Each field has a stamp, which is the tick of its last change. A tick is the time in microseconds,
+# but always after every tick that the store has heard of. To merge two copies, take each field from
+# the copy with the later stamp. If A mends a typo at 9:00 and B expires the entry at 9:05, both
+# changes hold. There are three refinements:
 #
-# Four details follow from what one store would have done:
-# - A sensitive flag is never lowered, so it holds if any row has it.
-# - Superseding ends an entry. Its status and expiry then outrank any that were set elsewhere.
-# - Rewording a proposal approves nothing. Rows that were never approved come before those that
-#   were, and a change to their wording is not timed, so it never outranks the approved words.
-# - Two stores may each be given the same words in the same scope, under two uids. One store would
-#   have kept one entry, so they are joined (see Merging).
+# - The text and its evidence are one field, the "words", and words that were approved outrank any
+#   that were only proposed. So what goes live was approved, and has its own evidence.
+# - A sensitive flag is never lowered, and sharing holds only for the text that was shared.
+# - Superseding has its own stamp, and outranks the status and the expiry.
+#
+# Forgetting leaves a tombstone, which says that a uid is dead unless certain of its fields have
+# changed since. A plain forget names no field. Housekeeping names "kept", the stamp of the last
+# approval or renewal, and so never takes what someone chose to keep elsewhere.
+#
+# Forgetting also leaves a block, which is a salted hash of the words or of their source. A block
+# stops imports, and gives a tombstone to any other entry that had those words before it. `unblock`
+# lifts blocks, and never tombstones.
 
-# Besides fields, `change_times` has three events: when the entry was last "approved", when its
-# validity was last "renewed", and when it was "superseded" or that was undone.
-EVIDENCE_FIELDS = ("quote", "source_id", "said_at", "origin")
-WORDING_FIELDS = ("text", *EVIDENCE_FIELDS)
-# Each field that is merged, and the name under which the time of its change is noted.
-TIMED_AS = {
-    **{name: name for name in PUBLIC_FIELDS if name not in ("id", "sensitive")},
-    "decided": "status",
-    "superseded_by": "status",
-    "ended": "valid_until",
+# Each stamp, with the fields that change together under it.
+STAMPED = {
+    "words": (*WORDS_FIELDS, "approved", "typed"),
+    "status": ("status", "decided", "replaces"),
+    "valid_until": ("ended", "valid_until"),
+    **{
+        name: (name,)
+        for name in ("kind", "importance", "category", "scope", "valid_from", "cues", "branch")
+    },
+    **{name: (name,) for name in ("shared", *TIE_FIELDS)},
 }
-STATUS_AND_EXPIRY = ("status", "valid_until")
-# Stands for the time of what was approved but has not changed since: before any real time, and
-# after whatever a proposal came with.
-LONG_AGO = 1_000
-# Of two changes at the very same time, the one that shows a model less scores higher.
-CAUTION: dict[str, Callable[[Entry], Any]] = {
-    "status": lambda row: ("approved", "proposed", "rejected", "superseded").index(row.status),
-    "valid_until": lambda row: (row.ended, -ticks(row.valid_until or "9999-01-01T00:00:00Z")),
-    "kind": lambda row: row.kind == "fact",
-    "importance": lambda row: -row.importance,
-    "shared": lambda row: -row.shared,
-}
+STAMP_OF = {field: name for name in STAMPED for field in STAMPED[name] if field != "approved"}
 
 
-def recency(row: Entry) -> dict[str, tuple[int, int]]:
-    """For each name in TIMED_AS, a value that is greater where the change outranks another."""
-    times = row.times
-    earliest = LONG_AGO if "approved" in times else 0
-    superseded = times.get("superseded", 0)
-    return {
-        name: (superseded if name in STATUS_AND_EXPIRY else 0, max(times.get(name, 0), earliest))
-        for name in TIMED_AS.values()
-    }
-
-
-def with_later_changes(row: Entry, other: Entry, *, also: Collection[str] = ()) -> Entry:
-    """The row with each change that is later in the other row, and with those in `also`."""
-    own, others = recency(row), recency(other)
-    taken = {name for name in own if others[name] > own[name]}.union(also)
-    fields = {name: getattr(other, name) for name in TIMED_AS if TIMED_AS[name] in taken}
-    times, other_times = row.times, other.times
-    for name in taken:
-        times[name] = other_times.get(name, 0)
-    for event in ("approved", "renewed", "superseded"):
-        times[event] = max(times.get(event, 0), other_times.get(event, 0))
-    return row._replace(**fields, sensitive=max(row.sensitive, other.sensitive)).with_times(times)
+def later_copy(name: str, one: Entry, other: Entry) -> Entry:
+    """The copy whose fields under this stamp win. A tie goes by value, so that all stores agree."""
+    if one.rank(name) != other.rank(name):
+        return one if one.rank(name) > other.rank(name) else other
+    if name == "shared":
+        return other if one.shared else one
+    if name == "superseded":
+        return max(
+            one,
+            other,
+            key=lambda copy: (
+                copy.status != "superseded",
+                str(copy.superseded_by or ""),
+                copy.valid_until or "",
+            ),
+        )
+    return max(one, other, key=lambda copy: [str(getattr(copy, f) or "") for f in STAMPED[name]])
 
 
 def merged(one: Entry, other: Entry) -> Entry:
-    """Two stores' copies of one row. The result is the same in either order."""
-
-    def tie_breaker(row: Entry, name: str) -> tuple[object, ...]:
-        values = [str(getattr(row, field) or "") for field in TIMED_AS if TIMED_AS[field] == name]
-        is_current = name in STATUS_AND_EXPIRY and not row.is_old
-        caution = CAUTION[name](row) if name in CAUTION else 0
-        return is_current, caution, values
-
-    own, others = recency(one), recency(other)
-    ties = (name for name in own if own[name] == others[name])
-    lost = [name for name in ties if tie_breaker(other, name) > tie_breaker(one, name)]
-    # A proposal that one store reworded is no old version if the other store approved it.
-    approved = [row for row in (one, other) if row.was_approved]
-    return with_later_changes(one, other, also=lost)._replace(
-        is_old=max(row.is_old for row in approved or (one, other)),
-        former=max(one.former, other.former, key=lambda link: str(link or "")),
-        first_scope=max(one.first_scope, other.first_scope, key=lambda scope: scope or ""),
-        follows=max(one.follows, other.follows),
-        born=min(one.born, other.born),
+    """Two copies of one entry as one. The result is the same in either order."""
+    fields, stamps = {}, {}
+    copies = one.unsuperseded(), other.unsuperseded()
+    for name, members in STAMPED.items():
+        later = later_copy(name, *copies)
+        fields |= {member: getattr(later, member) for member in members}
+        stamps[name] = later.stamp(name)
+    for name in ("kept", "superseded"):
+        stamps[name] = max(one.stamp(name), other.stamp(name))
+    entry = copies[0]._replace(
+        **fields,
+        sensitive=max(one.sensitive, other.sensitive),
+        created=min(one.created, other.created),
+        born=max(one.born, other.born),
     )
-
-
-def as_old_version(row: Entry, successor: Entry | None = None, link: Any = None) -> Entry:
-    """A row once an edit has replaced it. Only the current version has a status and expiry."""
-    times = {
-        name: tick
-        for name, tick in row.times.items()
-        if name not in (*STATUS_AND_EXPIRY, "superseded")
-    }
-    row = row._replace(is_old=1, ended=0).with_times(times)
-    successor = successor or row  # It may have been forgotten.
-    if not row.was_approved:
-        # It counts as rejected, so that its words are not queued again.
-        decided = stamp_of_tick(max(row.version, successor.version))
-        return row._replace(status="rejected", decided=decided, valid_until=None)
-    # It gets an empty period of validity, so that no date finds both it and its successor.
-    start = row.valid_from or row.dated
-    return row._replace(
-        status="superseded", superseded_by=link, decided=successor.decided, valid_until=start
-    )
-
-
-def scopes_of(row: Entry, *, for_imports: bool = True) -> set[str]:
-    """The scopes in which it keeps a twin out. "-" stands for none.
-
-    A proposal that was moved also keeps later imports out of the scope that it came with. What is
-    typed into that scope is another entry.
-    """
-    first_scope = row.first_scope if for_imports else None
-    return {clean_name(scope) for scope in (row.scope or "-", first_scope) if scope}
-
-
-class History:
-    """The rows of one entry, in order. The last is the current version."""
-
-    def __init__(self, rows: Iterable[Entry]) -> None:
-        self.rows = list(rows)
-        if len(self.rows) > 1:
-            self.rows.sort(key=lambda row: (row.was_approved, row.version))
-        self.current = self.rows[-1]
-
-    @classmethod
-    def merging(cls, copies: Iterable[Entry]) -> History:
-        """From the rows that any number of stores have of it. Their links are keys, not ids."""
-        by_version: dict[int, Entry] = {}
-        for copy in copies:
-            held = by_version.get(copy.version, copy)
-            by_version[copy.version] = copy if held == copy else merged(held, copy)
-        rows = cls(by_version.values()).rows
-        for place in range(1, len(rows)):
-            rows[place] = with_later_changes(rows[place], rows[place - 1])
-        if rows[-1].is_old:  # Its successor was forgotten, and it must not come back to life.
-            rows[-1] = as_old_version(rows[-1])
-        for place in reversed(range(len(rows) - 1)):
-            rows[place] = as_old_version(rows[place], rows[place + 1], rows[place + 1].key)
-        return cls(rows)
-
-    def end_of(self, row: Entry) -> float:
-        """The tick until which a row's words were in force, so that one store refused a twin."""
-        current, end = self.current, math.inf
-        if current.status == "superseded":
-            end = current.times.get("superseded", current.version)
-        elif current.valid_until and current.was_approved:
-            end = max(ticks(current.valid_until), current.times.get("valid_until", 0))
-            if current.ended:  # A second `expire` is timed too, but keeps the second of the first.
-                end = min(end, ticks(current.valid_until) + 10**6 - 1)
-        # By their place and not their time, since rewording a proposal ends no approved words.
-        successors = self.rows[self.rows.index(row) + 1 :]
-        return min([end, *(successor.version for successor in successors)])
-
-
-def histories(rows: Iterable[Entry]) -> dict[str, History]:
-    by_uid = defaultdict(list)
-    for row in rows:
-        by_uid[row.uid].append(row)
-    return {uid: History(versions) for uid, versions in by_uid.items()}
+    if entry.shared:
+        shared_text = later_copy("shared", one, other).text
+        if fingerprint(shared_text) != fingerprint(entry.text) or entry.may_hold_secret:
+            entry = entry._replace(shared=0)
+    later = later_copy("superseded", one, other)
+    if later.status == "superseded":
+        entry = entry.superseded(later.superseded_by, later.valid_until)
+    return entry.stamped(**stamps)
 
 
 # -- Index terms -----------------------------------------------------------------------------------
@@ -1849,8 +1972,8 @@ def histories(rows: Iterable[Entry]) -> dict[str, History]:
 # Marks keep these terms apart from words, which never start with one. Stores keep their terms, so
 # a change here, in Words or in the topics needs a migration step that reindexes.
 TOPIC_MARK, DATE_MARK, CUE_MARK = "#", ":", "+"
-# On a fact that is not about private life, so that a brief need not read the others to tell.
-WORK_MARK, SCOPED_WORK_MARK = "@work", "@scoped"
+# On facts about private life, and on the others that have no scope, so that a brief can find either.
+PRIVATE_MARK, WORK_MARK = "@private", "@work"
 DIVIDER = " | "
 WORK_CATEGORIES = ("lesson", "self", "task")
 CUES_VOTE = 5  # All of an entry's cues together count as this many of its words.
@@ -1873,19 +1996,28 @@ def cue_terms(entry: Entry) -> list[str]:
     return list(dict.fromkeys(terms))
 
 
-def is_about_work(entry: Entry, terms: Iterable[str], cues: list[str]) -> bool:
-    """By a vote of its words and its cues.
+def is_private_life(entry: Entry, terms: Iterable[str], cues: list[str]) -> bool:
+    """Whether a fact shows a sign of private life, by a vote of its words and its cues.
 
-    Life has more subjects than any list, so a fact with no clear sign of work counts as private.
-    Lessons and tasks are mostly about work, and need a clear sign of life.
+    One word of life is enough in a fact about a person. In "Prices are in euros", or in a lesson or
+    a task, such words are more often the subject of the work, and it takes a clear lead.
     """
-    words = {*terms, *text_terms(entry.category)} if entry.category else set(terms)
-    if not words.isdisjoint(stems_of(RELATIVES)):
-        return False
-    vote = sum(map(leaning, words))
-    if cues:
-        vote += CUES_VOTE * sum(leaning(cue.removeprefix(CUE_MARK)) for cue in cues) / len(cues)
-    return vote < 1 if entry.category in WORK_CATEGORIES else vote <= -1
+    words = {*terms, *text_terms(entry.category or "")}
+    has_relative = not words.isdisjoint(stems_of(RELATIVES))
+    cues_vote = (
+        CUES_VOTE * sum(leaning(cue.removeprefix(CUE_MARK)) for cue in cues) / (len(cues) or 1)
+    )
+    vote = cues_vote + sum(map(leaning, words))
+    if vote <= 0 and not has_relative:
+        return False  # Most facts end here, before their text is read.
+    sentence = Sentence(entry.text)
+    if language_of(sentence.words):
+        # The lists are English, and would take the German "hat" and the French "son" for signs.
+        return cues_vote > 2
+    if has_relative and sentence.signs_of_work() < 2:
+        return True
+    is_of_a_person = entry.category not in WORK_CATEGORIES and sentence.tells_of_a_person()
+    return vote > (0 if is_of_a_person else 2)
 
 
 def index_terms(entry: Entry) -> str:
@@ -1897,8 +2029,10 @@ def index_terms(entry: Entry) -> str:
     marked = [*topic_terms(own), *(DATE_MARK + period for period in periods)]
     quoted += [topic for topic in topic_terms(quoted) if topic not in marked]
     cues = cue_terms(entry) if entry.cues else []
-    if entry.kind == "fact" and is_about_work(entry, own, cues):
-        marked.append(SCOPED_WORK_MARK if entry.scope else WORK_MARK)
+    if entry.kind == "fact" and is_private_life(entry, own, cues):
+        marked.append(PRIVATE_MARK)
+    elif entry.kind == "fact" and not entry.scope:
+        marked.append(WORK_MARK)
     groups = [[*own, *marked], quoted, cues] if entry.cues else [[*own, *marked], quoted]
     return DIVIDER.join(map(" ".join, groups))
 
@@ -1908,6 +2042,8 @@ def index_terms(entry: Entry) -> str:
 
 # Keys of chat exports and agents' logs, and the starts of a zip file and of a pasted chat.
 CHAT_KEYS = {"mapping", "chat_messages", "messages", "chat", "role", "sessionId", "payload"}
+BULLET = r"^\s*(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s+)?"
+LONGEST_PART = 40  # In lines.
 CHAT_START = rb"PK\x03\x04|\s*(?:User|You|Human):"
 NOT_PROPOSALS = "it holds chats, not proposals; `qwen-propose` makes proposals of them"
 
@@ -1916,16 +2052,50 @@ def normal_keys(item: Record) -> Record:
     return {key.strip().lower(): value for key, value in item.items() if value is not None}
 
 
-def read_candidate(item: object) -> Entry:
-    if not isinstance(item, dict):
-        raise MemstoreError(f"expected an object with text and quote, not {excerpt(item)}")
-    given = normal_keys(item)
-    status = str(given.get("status")).strip().lower()
-    if status in ("rejected", "superseded"):
-        raise MemstoreError(f"its status is {status}")
-    fields = {name: read_field(name, given[name]) for name in PROPOSAL_FIELDS if name in given}
-    present = {name: value for name, value in fields.items() if value is not None}
-    return checked(with_fields(Entry(), present))
+class Candidate(NamedTuple):
+    """An item that is offered as a proposal: its checked entry, and all that the item gave."""
+
+    entry: Entry
+    given: Record
+
+    @classmethod
+    def read(cls, item: object, *, local: bool = False) -> Candidate:
+        if not isinstance(item, dict):
+            raise MemstoreError(f"expected an object with text and quote, not {excerpt(item)}")
+        given = normal_keys(item)
+        status = str(given.get("status")).strip().lower()
+        if status in ("rejected", "superseded"):
+            raise MemstoreError(f"its status is {status}")
+        fields = {}
+        for name, value in picked(given, PROPOSAL_FIELDS).items():
+            if (value := read_field(name, value, local=local)) is not None:
+                fields[name] = value
+        return cls(checked(with_fields(Entry(), fields)), given)
+
+    def parts(self) -> Iterator[str]:
+        """Pieces of it that may each have been an entry once, and have been forgotten."""
+        if isinstance(named := self.given.get("parts"), list):
+            yield from (clean(str(part)) for part in named)
+        lines = self.entry.quote.split("\n") if "\n" in self.entry.text else []
+        for start in range(len(lines)):
+            for end in range(start, min(start + LONGEST_PART, len(lines))):
+                if lines[start] and lines[end]:
+                    part = "\n".join(lines[start : end + 1])
+                    yield from {part, re.sub(BULLET, "", part)}
+
+    def with_fields(self, **fields: Any) -> Candidate:
+        return self._replace(entry=self.entry._replace(**fields))
+
+    def replacing(self, old: Entry) -> Candidate:
+        """An update stays in its scope, and stays the same sort of entry unless it says more."""
+        names = {"importance", "category"} - self.given.keys()
+        if old.category == "task":  # What closes a task is none.
+            names.discard("category")
+        if not self.entry.is_handoff:
+            names.add("scope")
+            if self.given.keys().isdisjoint(("kind", *TIE_FIELDS)):
+                names.update(("kind", *TIE_FIELDS))
+        return self.with_fields(replaces=old.id, **picked(old._asdict(), names))
 
 
 def parse_json_values(text: str, **options: Any) -> Iterator[Any]:
@@ -1979,24 +2149,19 @@ class Batch:
     """The candidates of some proposal files, and what was wrong with the other items."""
 
     def __init__(self) -> None:
-        self.candidates: list[Entry] = []
-        # For a candidate that has them, the quotes under which an older proposer gave its parts.
-        self.parts: dict[Entry, list[str]] = {}
+        self.candidates: list[Candidate] = []
         self.problems: list[str] = []
         self.unknown_keys: set[str] = set()
 
     def read(self, name: str, data: bytes) -> None:
-        known_keys = {*PUBLIC_FIELDS, "close", "parts"}
+        known_keys = {*PUBLIC_FIELDS, "close", "parts", "folder"}
         for position, item in enumerate(parse_items(data), 1):
-            given = normal_keys(item) if isinstance(item, dict) else {}
-            self.unknown_keys.update(given.keys() - known_keys)
             try:
-                self.candidates.append(read_candidate(item))
+                self.candidates.append(Candidate.read(item))
             except MemstoreError as error:
                 self.problems.append(f"{name}: item {position} skipped: {error}")
-                continue
-            if isinstance(given.get("parts"), list):
-                self.parts[self.candidates[-1]] = [clean(str(part)) for part in given["parts"]]
+            if isinstance(item, dict):
+                self.unknown_keys.update(normal_keys(item).keys() - known_keys)
 
 
 # == Store =========================================================================================
@@ -2014,91 +2179,83 @@ PATIENCE_SECONDS = 120.0  # Longer than a forget holds the lock of a very large 
 SEARCH_TABLE = """CREATE VIRTUAL TABLE search USING fts5(
     terms, detail = none, tokenize = "ascii tokenchars '.''+#:@-'")"""
 
-FORMAT_1 = (
-    """CREATE TABLE entries (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        text TEXT NOT NULL, quote TEXT NOT NULL, source_id TEXT, origin TEXT NOT NULL,
-        kind TEXT NOT NULL, importance INTEGER NOT NULL, status TEXT NOT NULL,
-        superseded_by INTEGER, sensitive INTEGER NOT NULL, created TEXT NOT NULL, decided TEXT,
-        category TEXT, scope TEXT, said_at TEXT, valid_from TEXT, valid_until TEXT,
-        fingerprint BLOB NOT NULL)""",
-    "CREATE INDEX entries_by_fingerprint ON entries (fingerprint)",
-    "CREATE INDEX entries_by_source ON entries (source_id)",
-    "CREATE INDEX entries_by_priority ON entries (status, kind, importance)",
-    "CREATE INDEX entries_by_successor ON entries (superseded_by) WHERE superseded_by IS NOT NULL",
-    # A row holds every field that can change, as it was afterwards, and nothing that was said.
-    """CREATE TABLE log (
-        seq INTEGER PRIMARY KEY, time TEXT NOT NULL, action TEXT NOT NULL, id INTEGER,
-        status TEXT, importance INTEGER, decided TEXT, superseded_by INTEGER,
-        valid_from TEXT, valid_until TEXT)""",
-    "CREATE INDEX log_by_entry ON log (id)",
-    # Salted hashes of a forgotten entry or, without `text`, of a whole source up to entry `id`.
-    # Each row names its salt, because a restore brings rows from another file.
-    """CREATE TABLE blocks (
-        key BLOB PRIMARY KEY, salt BLOB NOT NULL, id INTEGER NOT NULL, time TEXT NOT NULL,
-        text BLOB, quote BLOB, source BLOB, lifted INTEGER NOT NULL) WITHOUT ROWID""",
-    # Forgotten entries that a snapshot may still hold.
-    "CREATE TABLE unscrubbed (id INTEGER NOT NULL, fingerprint BLOB NOT NULL)",
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID",
-    "CREATE TABLE vectors (id INTEGER PRIMARY KEY, signs BLOB NOT NULL, vector BLOB NOT NULL)",
-    # Never searched: it lets a scan read the signs without the vectors beside them.
-    "CREATE INDEX vectors_by_signs ON vectors (signs)",
-    SEARCH_TABLE,
-    "CREATE VIRTUAL TABLE vocabulary USING fts5vocab(search, row)",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-)
-FORMAT_2 = (
-    "ALTER TABLE entries ADD cues TEXT",
-    "ALTER TABLE entries ADD former INTEGER",
-    *(
-        f"ALTER TABLE entries ADD {column} INTEGER NOT NULL DEFAULT 0"
-        for column in """shared ended generation screened born changed importance_changed
-            cues_changed shared_changed""".split()
-    ),
-    """CREATE INDEX entries_by_category ON entries (category, status, kind, importance)
-        WHERE category IS NOT NULL""",
-    "ALTER TABLE blocks ADD tick INTEGER NOT NULL DEFAULT 0",
-    "ALTER TABLE blocks ADD changed INTEGER NOT NULL DEFAULT 0",
-    "ALTER TABLE blocks ADD spared BLOB NOT NULL DEFAULT x''",
-    # Where the store at `owner` has put snapshots, the last of them, and whether a scrub is owed.
-    """CREATE TABLE folders (
-        path TEXT PRIMARY KEY, owner TEXT NOT NULL, newest TEXT NOT NULL, owed INTEGER NOT NULL)""",
-)
-# Format 2's `generation`, `changed` and `*_changed` are unused from here on. They stay, because
-# SQLite before 3.35 can't drop a column.
-FORMAT_3 = (
-    *(f"ALTER TABLE entries ADD {name} TEXT" for name in ("on_command", "on_path", "first_scope")),
-    "ALTER TABLE entries ADD replaces INTEGER",
-    "ALTER TABLE entries ADD uid TEXT NOT NULL DEFAULT ''",
-    "ALTER TABLE entries ADD change_times TEXT NOT NULL DEFAULT ''",
-    *(
-        f"ALTER TABLE entries ADD {column} INTEGER NOT NULL DEFAULT 0"
-        for column in ("version", "is_old", "follows")
-    ),
-    "CREATE INDEX entries_by_uid ON entries (uid)",
-    # Each of these four lets a hook answer without reading the whole table.
-    """CREATE INDEX entries_by_scope ON entries (scope, status, kind, importance)
-        WHERE scope IS NOT NULL""",
-    "CREATE INDEX entries_waiting ON entries (created) WHERE status = 'proposed'",
-    "CREATE INDEX entries_tied ON entries (importance) WHERE coalesce(on_command, on_path) NOTNULL",
-    "CREATE INDEX entries_withheld ON entries (status, scope) WHERE sensitive AND NOT shared",
-    "ALTER TABLE blocks ADD uid TEXT",
-    "ALTER TABLE blocks ADD words BLOB",
-    "ALTER TABLE blocks ADD scope BLOB",
-    "ALTER TABLE blocks ADD seen INTEGER",
-    *(
-        f"ALTER TABLE blocks ADD {column} INTEGER NOT NULL DEFAULT 0"
-        for column in ("version", "until", "follows", "whole", "is_first_scope")
-    ),
-    "ALTER TABLE blocks ADD change_times TEXT NOT NULL DEFAULT ''",
-    # The files that the store at `owner` wrote into sync folders, whether a scrub is owed, and the
-    # day of the last sync. With the hour too, an idle sync would write to the store.
-    """CREATE TABLE sync_files (
-        path TEXT PRIMARY KEY, owner TEXT NOT NULL, owed INTEGER NOT NULL DEFAULT 0,
-        synced TEXT)""",
-    "INSERT INTO settings VALUES ('secret', randomblob(32))",
-)
-TABLES = ("entries", "log", "blocks", "folders", "settings", "vectors", "sync_files")
+ENTRY_COLUMNS = """text TEXT NOT NULL, quote TEXT NOT NULL, source_id TEXT, origin TEXT NOT NULL,
+    kind TEXT NOT NULL, importance INTEGER NOT NULL, status TEXT NOT NULL, superseded_by INTEGER,
+    sensitive INTEGER NOT NULL, created TEXT NOT NULL, decided TEXT, category TEXT, scope TEXT,
+    said_at TEXT, valid_from TEXT, valid_until TEXT, cues TEXT, shared INTEGER NOT NULL,
+    on_command TEXT, on_path TEXT, replaces INTEGER, branch TEXT, ended INTEGER NOT NULL,
+    former_until TEXT, screened INTEGER NOT NULL, uid TEXT NOT NULL, born INTEGER NOT NULL,
+    approved INTEGER NOT NULL, typed INTEGER NOT NULL, stamps TEXT NOT NULL,
+    fingerprint BLOB NOT NULL"""
+
+# The file's user_version. A change to the schema needs a new number, and a step in `migrate`.
+STORE_FORMAT = 4
+SCHEMA = f"""
+CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, {ENTRY_COLUMNS});
+CREATE UNIQUE INDEX entries_by_uid ON entries (uid);
+CREATE INDEX entries_by_fingerprint ON entries (fingerprint);
+CREATE INDEX entries_by_source ON entries (source_id);
+CREATE INDEX entries_by_priority ON entries (status, kind, importance);
+CREATE INDEX entries_by_successor ON entries (superseded_by) WHERE superseded_by NOTNULL;
+
+-- Each of these lets a hook answer without reading the whole table.
+CREATE INDEX entries_by_category ON entries (category, status, kind, importance)
+    WHERE category NOTNULL;
+CREATE INDEX entries_by_scope ON entries (scope, status, kind, importance);
+CREATE INDEX entries_handoffs ON entries (status, scope) WHERE category = 'handoff';
+CREATE INDEX entries_waiting ON entries (born) WHERE status = 'proposed';
+CREATE INDEX entries_tied ON entries (importance) WHERE coalesce(on_command, on_path) NOTNULL;
+CREATE INDEX entries_withheld ON entries (status, scope) WHERE sensitive AND NOT shared;
+
+-- An entry as it was until it was `replaced`. These stay on their machine. Before format 4 each
+-- wording had an id of its own, under which it is `logged_as`, and which still names the entry.
+CREATE TABLE wordings (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, id INTEGER NOT NULL, logged_as INTEGER NOT NULL,
+    replaced TEXT NOT NULL, {ENTRY_COLUMNS});
+CREATE INDEX wordings_by_id ON wordings (id);
+CREATE INDEX wordings_by_fingerprint ON wordings (fingerprint);
+
+-- A row holds the logged fields as they were after a change, and nothing that was said.
+CREATE TABLE IF NOT EXISTS log (
+    seq INTEGER PRIMARY KEY, time TEXT NOT NULL, action TEXT NOT NULL, id INTEGER,
+    status TEXT, importance INTEGER, decided TEXT, superseded_by INTEGER,
+    valid_from TEXT, valid_until TEXT);
+CREATE INDEX IF NOT EXISTS log_by_entry ON log (id);
+
+-- The classes Binding, Tombstone and Block explain these three.
+CREATE TABLE projects (
+    mark TEXT PRIMARY KEY, scope TEXT NOT NULL, stamp INTEGER NOT NULL, folder TEXT) WITHOUT ROWID;
+CREATE TABLE tombstones (
+    uid TEXT, unless TEXT, passing INTEGER, PRIMARY KEY (uid, unless, passing)) WITHOUT ROWID;
+CREATE TABLE blocks (
+    key TEXT PRIMARY KEY, salt TEXT NOT NULL, time TEXT NOT NULL, tick INTEGER NOT NULL,
+    text TEXT, quote TEXT, words TEXT, source TEXT, housekeeping INTEGER NOT NULL,
+    lifted INTEGER NOT NULL, changed INTEGER NOT NULL, spared TEXT NOT NULL,
+    passing INTEGER NOT NULL) WITHOUT ROWID;
+
+-- Where the store at `owner` has put snapshots, the last of them, and whether a scrub is owed.
+CREATE TABLE IF NOT EXISTS folders (
+    path TEXT PRIMARY KEY, owner TEXT NOT NULL, newest TEXT NOT NULL, owed INTEGER NOT NULL);
+-- The same for its sync files, with the day of the last sync. With the hour too, an idle sync
+-- would write to the store.
+CREATE TABLE IF NOT EXISTS sync_files (
+    path TEXT PRIMARY KEY, owner TEXT NOT NULL, owed INTEGER NOT NULL DEFAULT 0, synced TEXT);
+
+CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
+INSERT OR IGNORE INTO settings VALUES ('secret', randomblob(32));
+
+CREATE TABLE IF NOT EXISTS vectors (
+    id INTEGER PRIMARY KEY, signs BLOB NOT NULL, vector BLOB NOT NULL);
+-- Never searched: it lets a scan read the signs without the vectors beside them.
+CREATE INDEX IF NOT EXISTS vectors_by_signs ON vectors (signs);
+
+{SEARCH_TABLE};
+CREATE VIRTUAL TABLE IF NOT EXISTS vocabulary USING fts5vocab(search, row);
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {STORE_FORMAT}"""
+# The tables that a restore brings, and then those that belong to one file.
+RESTORED_TABLES = ("entries", "wordings", "log", "projects", "tombstones", "blocks", "vectors")
+TABLES = (*RESTORED_TABLES, "folders", "sync_files", "settings")
 
 
 def placeholders(count: int) -> str:
@@ -2106,7 +2263,10 @@ def placeholders(count: int) -> str:
 
 
 class Connection(sqlite3.Connection):
-    """Waits for a lock in short turns, because Ctrl-C can't interrupt SQLite's own wait."""
+    """A database, with short ways to read and write it.
+
+    It waits for a lock in short turns, because Ctrl-C can't interrupt SQLite's own wait.
+    """
 
     patience = PATIENCE_SECONDS
 
@@ -2134,6 +2294,9 @@ class Connection(sqlite3.Connection):
         """Write by name, so that a new column breaks nothing."""
         sql = f"{verb} INTO {table} ({', '.join(row)}) VALUES ({placeholders(len(row))})"
         return self.execute(sql, list(row.values())).lastrowid or 0
+
+    def tables(self) -> list[str]:
+        return self.column("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0")
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
@@ -2186,7 +2349,7 @@ def indexed_id(key: int) -> int:
 
 
 class Index:
-    """The terms of approved entries only, since others would change the weight of words."""
+    """The search index. It has approved entries only, since others would change words' weights."""
 
     def __init__(self, db: Connection) -> None:
         self.db = db
@@ -2233,6 +2396,13 @@ class Index:
         quoted, _, cues = rest.partition(DIVIDER)
         return own.split(), quoted.split(), cues.split()
 
+    def is_private(self, entry: Entry) -> bool:
+        return PRIVATE_MARK in self.terms(index_key(entry))[0]
+
+    def marked(self, mark: str, limit: int) -> list[int]:
+        """The ids of entries that have a mark, the most important first."""
+        return list(map(indexed_id, self.postings(f'"{mark}"', limit)))
+
     def frequency(self, term: str) -> int:
         return self.db.value("SELECT doc FROM vocabulary WHERE term = ?", term) or 0
 
@@ -2254,10 +2424,18 @@ BEST_FIRST = "importance DESC, id DESC"
 WITHIN_VALIDITY = (
     "(valid_from IS NULL OR valid_from <= ?) AND (valid_until IS NULL OR valid_until > ?)"
 )
+LIVE = f"status = 'approved' AND NOT ended AND {WITHIN_VALIDITY}"
+# Of live twins, the one that is greatest by this stands for all. A flag on one withholds them all.
+TWIN_ORDER = """({0}.sensitive AND NOT {0}.shared, {0}.kind = 'correction',
+    coalesce({0}.on_command, {0}.on_path) ISNULL, {0}.importance, -{0}.id)"""
 
 # Every way to choose entries. A single value fills every ?, and a list fills the ?s or the {}.
 CRITERIA = {
-    "live_at": f"status = 'approved' AND NOT ended AND {WITHIN_VALIDITY}",
+    "live_at": LIVE,
+    "once_at": f"""NOT EXISTS (SELECT 1 FROM entries AS twin INDEXED BY entries_by_fingerprint
+        WHERE fingerprint = entries.fingerprint AND id != entries.id AND scope IS entries.scope
+        AND category IS NOT 'handoff' AND {LIVE}
+        AND {TWIN_ORDER.format("twin")} > {TWIN_ORDER.format("entries")})""",
     "expired_at": "status != 'superseded' AND (ended OR valid_until <= ?)",
     # Version 1.1 did not record when a superseded entry stopped being true; the log has it.
     "true_on": f"""status IN ('approved', 'superseded') AND {WITHIN_VALIDITY}
@@ -2269,17 +2447,18 @@ CRITERIA = {
     "between": "id BETWEEN ? AND ?",
     "scopes": "(scope IS NULL OR scope IN ({}))",
     "in_scopes": "scope IS NOT NULL AND scope IN ({})",
-    "unscoped": "scope IS NULL",
+    "scope_is": "scope IS ?",
+    "handoffs": "category = 'handoff' AND kind = 'fact' AND status IN ({})",
     "source": "source_id = ?",
     "sources": "source_id IN ({})",
-    "waiting_since": "status = 'proposed' AND created >= ?",
+    "waiting_since": "status = 'proposed' AND born >= ?",
     "tied": "coalesce(on_command, on_path) NOTNULL",
-    "untied": "coalesce(on_command, on_path) ISNULL",
+    "after": "seq > ?",  # For earlier wordings.
+    "not_withheld": "(shared OR NOT sensitive)",
     "withheld": "sensitive AND NOT shared",
     "recent": f"{DATED} >= ?",  # A brief needs it beside the request's own "since".
     "categories": "category IS NOT NULL AND category IN ({})",
     "other_categories": "coalesce(category, '') NOT IN ({})",
-    "has_replaces": "replaces NOTNULL",
     "has_cues": "(cues IS NOT NULL) = ?",
     "has_vector": "EXISTS (SELECT 1 FROM vectors WHERE id = entries.id) = ?",
     **{name: f"{name} = ?" for name in (*FIELDS, "fingerprint")},
@@ -2287,16 +2466,26 @@ CRITERIA = {
 # Without statistics, SQLite would prefer the index on the status to these.
 BEST_INDEXES = {
     "ids": "NOT INDEXED",
+    "fingerprint": "INDEXED BY entries_by_fingerprint",
+    "handoffs": "INDEXED BY entries_handoffs",
     "tied": "INDEXED BY entries_tied",
     "withheld": "INDEXED BY entries_withheld",
     "waiting_since": "INDEXED BY entries_waiting",
     "categories": "INDEXED BY entries_by_category",
     "in_scopes": "INDEXED BY entries_by_scope",
+    "scope_is": "INDEXED BY entries_by_scope",
 }
+# Each entry as it was at a time: the first of its wordings that was replaced after that, or else
+# its present one, with the fields that the log then had.
 REPLAYED_ENTRIES = f"""(
-    SELECT {", ".join(f"{'log' if f in LOGGED_FIELDS else 'entries'}.{f}" for f in Entry._fields)}
-    FROM entries JOIN log
-    ON seq = (SELECT max(seq) FROM log WHERE log.id = entries.id AND time <= ?)) AS entries"""
+    SELECT {", ".join(f"{'log' if name in LOGGED_FIELDS else 'old'}.{name}" for name in FIELDS)}
+    FROM (SELECT min(seq), * FROM (
+        SELECT seq, logged_as, {COLUMNS} FROM wordings WHERE replaced > ?1
+        UNION ALL SELECT 1e18, id, {COLUMNS} FROM entries) GROUP BY id) AS old
+    JOIN log ON log.seq = (SELECT max(seq) FROM log WHERE id = old.logged_as AND time <= ?1)
+    ) AS entries"""
+# A change to one of these keeps the entry, as it was before, among its earlier wordings.
+WORDING_FIELDS = {*WORDS_FIELDS, *TIE_FIELDS, "kind", "category", "scope"}
 
 
 def no_such_entry(entry_id: int) -> MemstoreError:
@@ -2321,8 +2510,11 @@ class Store:
         for folder in {os.path.dirname(self.path), os.path.dirname(os.path.realpath(self.path))}:
             path = os.path.join(folder, "sensitive.txt")
             try:
-                with suppress(FileNotFoundError), open(path, "rb") as file:
-                    phrases += decode(file.read()).splitlines()
+                if os.path.lexists(path):
+                    with open(path, "rb") as file:
+                        phrases += decode(file.read()).splitlines()
+            except FileNotFoundError:
+                raise MemstoreError(f"{path} is a link to nothing; mend or remove it") from None
             except MemstoreError as error:
                 raise MemstoreError(f"{path}: {error}") from None
         return Screen(phrases)
@@ -2346,15 +2538,18 @@ class Store:
         rows = self.db.execute(f"SELECT {COLUMNS} FROM {source} ORDER BY {order}", values)
         return map(Entry._make, rows)
 
-    def count(self, **criteria: Any) -> int:
+    def count(self, *, most: int = -1, **criteria: Any) -> int:
         source, values = self.rows_meeting(**criteria)
-        return int(self.db.value(f"SELECT count(*) FROM {source}", *values))
+        sql = f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT ?)"
+        return int(self.db.value(sql, *values, most))
 
-    def rows_meeting(self, *, as_of: str | None = None, **criteria: Any) -> tuple[str, list[Any]]:
-        """The SQL that follows FROM, and its parameters."""
+    def rows_meeting(
+        self, *, as_of: str | None = None, earlier: bool = False, **criteria: Any
+    ) -> tuple[str, list[Any]]:
+        """The SQL that follows FROM, and its parameters. `earlier` reads the earlier wordings."""
         given = {name: value for name, value in criteria.items() if value is not None}
         index = next((BEST_INDEXES[name] for name in BEST_INDEXES if name in given), "")
-        table, values = f"entries {index}", []
+        table, values = "wordings" if earlier else f"entries {index}", []
         if as_of:
             table, values = REPLAYED_ENTRIES, [as_of]
         conditions = ["1"]
@@ -2371,70 +2566,121 @@ class Store:
         found = list(self.select(ids=[entry_id], **criteria))
         return found[0] if found else None
 
+    def named(self, entry_id: int) -> Entry | None:
+        """The entry that the operator means by an id."""
+        return self.find(entry_id) or self.find(self.aliases().get(entry_id, 0))
+
     def get(self, entry_id: int) -> Entry:
-        if entry := self.find(entry_id):
+        if entry := self.named(entry_id):
             return entry
         raise no_such_entry(entry_id)
 
-    def current(self, entry: Entry) -> Entry:
-        """The current version of the entry that this row belongs to."""
-        return History([entry, *self.select(uid=entry.uid)]).current if entry.is_old else entry
+    def aliases(self) -> dict[int, int]:
+        """The ids that earlier wordings had before format 4, each with its entry's."""
+        return dict(self.db.execute("SELECT logged_as, id FROM wordings WHERE logged_as != id"))
 
-    def twins(self, entry: Entry) -> list[Entry]:
-        """The other rows with the same text in the same scope."""
+    def wordings(self, entry: Entry) -> list[Entry]:
+        """The entry as it was before each change to its wording, oldest first."""
+        return list(self.select(earlier=True, id=entry.id, order="seq"))
+
+    def twins(self, entry: Entry, *, earlier: bool = False) -> list[Entry]:
+        """The other entries with the same text, scope and branch."""
         scopes = spellings(entry.scope or "")
-        same_text = self.select(fingerprint=fingerprint(entry.text))
-        return [twin for twin in same_text if (twin.scope or "") in scopes and twin.id != entry.id]
+        return [
+            twin
+            for twin in self.select(earlier=earlier, fingerprint=fingerprint(entry.text))
+            if (twin.scope or "") in scopes and twin.branch == entry.branch and twin.id != entry.id
+        ]
 
-    def save(self, entry: Entry, action: str, before: Entry | None = None, at: str = "") -> Entry:
-        """Store a new row, or a change to `before`. The log and the index follow from here."""
-        at = at or now()
-        is_reworded = before is not None and before.text != entry.text
-        if not before or is_reworded or (before.quote, before.ties) != (entry.quote, entry.ties):
-            flag = self.flags(entry._replace(screened=0))
-            screened = 0 if flag else SCREEN_VERSION
-            entry = entry._replace(sensitive=int(flag), screened=screened)
+    def live_twin(self, entry: Entry, *replaced: Entry) -> Entry | None:
+        ids = [old.id for old in replaced]
+        return next(
+            (twin for twin in self.twins(entry) if twin.stands and twin.id not in ids), None
+        )
+
+    def to_be_replaced(self, entry: Entry) -> list[Entry]:
+        """What approving it supersedes: the entry that it names, and its branch's last handoff."""
+        found = list(self.select(ids=[entry.replaces], status="approved")) if entry.replaces else []
+        if entry.is_handoff and (entry.valid_from or "") <= now():
+            handoffs = self.select(handoffs=["approved"], scope_is=[entry.scope], live_at=now())
+            found += (other for other in handoffs if other.branch == entry.branch)
+        return [old for old in dict.fromkeys(found) if old.id != entry.id]
+
+    def overtaken(self) -> set[int]:
+        """The proposed handoffs whose branch has a later one, approved or proposed."""
+        handoffs = self.select(handoffs=["approved", "proposed"])
+        newest, ids = set(), set()
+        for entry in sorted(handoffs, key=attrgetter("recency"), reverse=True):
+            if (entry.scope, entry.branch) in newest and entry.status == "proposed":
+                ids.add(entry.id)
+            newest.add((entry.scope, entry.branch))
+        return ids
+
+    def tick(self, heard_of: int = 0) -> int:
+        """The time of a change. Whatever the clock says, it is after all that the store knows."""
+        tick = max(ticks(), (self.setting("clock") or 0) + 1, heard_of + 1)
+        self.db.execute("REPLACE INTO settings VALUES ('clock', ?)", [tick])
+        return tick
+
+    def screened(self, entry: Entry) -> Entry:
+        flag = self.flags(entry._replace(screened=0))
+        return entry._replace(sensitive=int(flag), screened=0 if flag else SCREEN_VERSION)
+
+    def put(self, entry: Entry, table: str = "entries", **columns: Any) -> int:
+        row = dict(entry._asdict(), id=entry.id or None, fingerprint=fingerprint(entry.text))
+        return self.db.put(table, row | columns)
+
+    def save(self, entry: Entry, action: str, before: Entry | None = None) -> Entry:
+        """Store a new entry, or a change to `before`. Wordings, log and index follow from here."""
+        if not before or (before.words, before.ties) != (entry.words, entry.ties):
+            entry = self.screened(entry)
         if not before:
-            entry = entry._replace(created=entry.created or at)
-            row = dict(entry._asdict(), id=entry.id or None, fingerprint=fingerprint(entry.text))
-            entry = entry._replace(id=self.db.put("entries", row))
-        elif is_reworded:
-            self.update(entry.id, fingerprint=fingerprint(entry.text), **differences(before, entry))
+            entry = entry._replace(id=self.put(entry))
         else:
-            self.update(entry.id, **differences(before, entry))
-        if before and before.status == "approved":
-            self.index.remove(before)
+            changes = differences(before, entry)
+            self.update(entry.id, fingerprint=fingerprint(entry.text), **changes)
+            if changes.keys().isdisjoint(PUBLIC_FIELDS):
+                return entry
+            if not WORDING_FIELDS.isdisjoint(changes):
+                self.put(before, "wordings", logged_as=entry.id, replaced=now())
+            if before.status == "approved":
+                self.index.remove(before)
+            if "text" in changes or entry.status != "approved":
+                self.db.execute("DELETE FROM vectors WHERE id = ?", [entry.id])
         if entry.status == "approved":
             self.index.add(entry)
-        if is_reworded or (before and entry.status != "approved"):
-            self.db.execute("DELETE FROM vectors WHERE id = ?", [entry.id])
-        self.log(action, at, id=entry.id, **{name: getattr(entry, name) for name in LOGGED_FIELDS})
+        self.log_state(entry, action)
         return entry
 
     def update(self, entry_id: int, **columns: Any) -> None:
-        if columns:
-            assignments = ", ".join(f"{name} = ?" for name in columns)
-            sql = f"UPDATE entries SET {assignments} WHERE id = ?"
-            self.db.execute(sql, [*columns.values(), entry_id])
+        assignments = ", ".join(f"{name} = ?" for name in columns)
+        sql = f"UPDATE entries SET {assignments} WHERE id = ?"
+        self.db.execute(sql, [*columns.values(), entry_id])
 
-    def renumber(self, entry: Entry) -> Entry:
-        """Give a proposal and its history a new id, so that another can take its place."""
-        moved = entry._replace(id=self.highest_id() + 1)
-        self.reserve_ids(moved.id)
-        for table in ("entries", "log"):
-            self.db.execute(f"UPDATE {table} SET id = ? WHERE id = ?", (moved.id, entry.id))
-        return moved
-
-    def erase(self, entries: Sequence[Entry]) -> None:
-        """Delete entries from this file. Their bytes are gone once the owed VACUUM has run."""
+    def erase(self, is_forgotten: Callable[[Entry], object]) -> list[Entry]:
+        """Delete entries and earlier wordings. Their bytes are gone after the owed VACUUM."""
+        entries = list(filter(is_forgotten, self.select()))
         for entry in entries:
             self.db.execute("DELETE FROM entries WHERE id = ?", [entry.id])
             self.db.execute("DELETE FROM vectors WHERE id = ?", [entry.id])
             self.index.remove(entry)
             self.log("forget", id=entry.id)
-        if entries:
+        ids, is_due = {entry.id for entry in entries}, bool(entries)
+        rows = self.db.execute(f"SELECT seq, logged_as, {COLUMNS} FROM wordings").fetchall()
+        for seq, logged_as, *columns in rows:
+            wording = Entry(*columns)
+            if wording.id in ids or is_forgotten(wording):
+                is_due = True
+                self.db.execute("DELETE FROM wordings WHERE seq = ?", [seq])
+                if logged_as != wording.id:
+                    self.log("forget", id=logged_as)
+        if is_due:
             self.index.purge()
             self.owe_vacuum()
+        return entries
+
+    def log_state(self, entry: Entry, action: str, at: str = "") -> None:
+        self.log(action, at, id=entry.id, **{name: getattr(entry, name) for name in LOGGED_FIELDS})
 
     def log(self, action: str, at: str = "", **fields: object) -> None:
         self.db.put("log", {"time": at or now(), "action": action, **fields})
@@ -2443,7 +2689,8 @@ class Store:
         """For each superseded entry, the id of the one that has its place now."""
         sql = "SELECT id, superseded_by FROM entries WHERE superseded_by NOTNULL"
         latest: dict[int, int] = {}
-        for older, newer in sorted(self.db.execute(sql), key=itemgetter(1), reverse=True):
+        steps = chain(self.db.execute(sql), self.aliases().items())
+        for older, newer in sorted(steps, key=itemgetter(1), reverse=True):
             latest[older] = latest.get(newer, newer)
         return latest
 
@@ -2454,8 +2701,18 @@ class Store:
         self.index.rebuild(self.select(status="approved"))
 
     def history(self, entry_id: int | None) -> list[Record]:
-        sql = "SELECT time, action, id, status, importance FROM log WHERE ? IS NULL OR id = ?"
-        return self.db.records(f"{sql} ORDER BY seq", entry_id, entry_id)
+        sql = """SELECT time, action, id, status, importance FROM log WHERE ?1 ISNULL OR id = ?1
+            OR id IN (SELECT logged_as FROM wordings WHERE id = ?1) ORDER BY seq"""
+        return self.db.records(sql, entry_id)
+
+    def ids_unlike_log(self) -> list[int]:
+        """The entries that are not as the log's last row about them says."""
+        columns = ", ".join(LOGGED_FIELDS)
+        logged = f"""SELECT id, {columns} FROM log WHERE action != 'forget'
+            AND seq IN (SELECT max(seq) FROM log WHERE id NOTNULL GROUP BY id)
+            AND id NOT IN (SELECT logged_as FROM wordings WHERE logged_as != id)"""
+        stored, column = f"SELECT id, {columns} FROM entries", self.db.column
+        return sorted({*column(f"{logged} EXCEPT {stored}"), *column(f"{stored} EXCEPT {logged}")})
 
     def totals_by(self, column: str) -> list[Record]:
         """For each source or scope, its counts and dates."""
@@ -2465,11 +2722,22 @@ class Store:
             FROM entries WHERE {column} IS NOT NULL GROUP BY {column}"""
         )
 
+    def source_names(self) -> list[str]:
+        sql = "SELECT source_id FROM entries UNION SELECT source_id FROM wordings"
+        return list(filter(None, self.db.column(sql)))
+
     def scope_names(self) -> Iterator[str]:
         """Steps through the index, so that the time does not grow with the entries."""
         scope = ""
         while scope := self.db.value("SELECT min(scope) FROM entries WHERE scope > ?", scope):
             yield scope
+
+    def last_wording(self) -> int:
+        """A number that grows whenever an entry's wording changes."""
+        return self.db.value("SELECT seq FROM sqlite_sequence WHERE name = 'wordings'") or 0
+
+    def has_scope(self, scope: str) -> bool:
+        return bool(self.count(in_scopes=spellings(scope), most=1))
 
     def highest_id(self) -> int:
         """The highest id ever given out, forgotten or not."""
@@ -2484,7 +2752,8 @@ class Store:
         return self.db.value("SELECT value FROM settings WHERE name = ?", name)
 
     def put_setting(self, name: str, value: object) -> None:
-        self.db.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
+        if self.setting(name) != value:
+            self.db.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
 
     def owe_vacuum(self) -> None:
         """Note, in the transaction that deletes, that the file must be written afresh."""
@@ -2516,7 +2785,8 @@ class View:
         # The ids that only today's lists withheld. Those with a stored flag are counted in SQL.
         self.newly_flagged: set[int] = set()
         self.scopes = [spelling for scope in scopes for spelling in spellings(scope)]
-        self.criteria = {**criteria, "live_at": now(), "scopes": self.scopes}
+        self.criteria = {**criteria, "live_at": now(), "scopes": self.scopes, "once_at": now()}
+        self.handoffs: Callable[[], list[Entry]] | None = None  # Gives those that it may see.
 
     @cached_property
     def size(self) -> int:
@@ -2526,6 +2796,8 @@ class View:
         return filter(self.admits, self.store.select(order=order, **criteria, **self.criteria))
 
     def admits(self, entry: Entry) -> bool:
+        if entry.is_handoff and self.handoffs and entry not in self.handoffs():
+            return False
         if not self.no_sensitive or entry.shared or not self.store.flags(entry):
             return True
         if not entry.sensitive:
@@ -2539,576 +2811,142 @@ class View:
             yield from self.entries(ids=page, **criteria)
 
 
-# -- Legacy stores ---------------------------------------------------------------------------------
-
-# Versions 1.0 and 1.1 had one table, and no record of its name or format. It is found by its
-# columns, and its rows are stored anew.
-
-LEGACY_COLUMNS = set("id text quote source_id origin status sensitive created decided".split())
-LATER_LEGACY_COLUMNS = set(
-    "kind importance superseded_by category scope said_at valid_from valid_until".split()
-)
-
-
-def quoted_name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def take_legacy_entries(db: Connection) -> tuple[dict[int, Entry], int] | None:
-    """Read and drop the table of version 1.0 or 1.1. Its name is not on record; its columns are."""
-    if not db.value("SELECT count(*) FROM sqlite_master"):
-        return None
-    tables = table_names(db)
-    ours = [table for table in tables if LEGACY_COLUMNS.issubset(column_names(db, table))]
-    filled = [table for table in ours if has_rows(db, table)]
-    if not ours:
-        raise MemstoreError(NOT_OURS)
-    if len(filled) > 1:
-        raise MemstoreError(f"entries are in several tables ({', '.join(filled)}); keep just one")
-    table = (filled or ours)[0]
-    entries, highest_id = read_legacy_table(db, table), 0
-    if "sqlite_sequence" in tables:
-        highest_id = db.value("SELECT seq FROM sqlite_sequence WHERE name = ?", table) or 0
-    # An old search index or its statistics would keep text out of the reach of forget.
-    derived = db.column(
-        "SELECT name FROM sqlite_master WHERE sql LIKE '%USING fts%' OR name GLOB 'sqlite_stat*'"
-    )
-    for name in ours + derived:
-        db.execute(f"DROP TABLE IF EXISTS {quoted_name(name)}")
-    rename_other_tables(db)
-    return entries, highest_id
-
-
-def read_legacy_table(db: Connection, table: str) -> dict[int, Entry]:
-    rows = db.records(f"SELECT * FROM {quoted_name(table)} ORDER BY id")
-    entries = [read_legacy_row({name.lower(): row[name] for name in row}) for row in rows]
-    by_id = {entry.id: entry for entry in entries}
-    if len(by_id) < len(entries):
-        raise MemstoreError(f"two rows of {table} share an id; renumber one")
-    return by_id
-
-
-def table_names(db: Connection) -> list[str]:
-    return db.column("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0")
-
-
-def column_names(db: Connection, table: str) -> list[str]:
-    return db.column("SELECT lower(name) FROM pragma_table_info(?)", table)
-
-
-def has_rows(db: Connection, table: str) -> bool:
-    return bool(db.value(f"SELECT 1 FROM {quoted_name(table)} LIMIT 1"))
-
-
-def rename_other_tables(db: Connection) -> None:
-    """Other tables of an old store stay, unless they hold text that forget would not reach."""
-    for table in table_names(db):
-        if {"text", "quote"}.intersection(column_names(db, table)) and has_rows(db, table):
-            raise MemstoreError(f"the table {table} holds text too; save it elsewhere and drop it")
-        if table.lower() in (*TABLES, "unscrubbed"):
-            db.execute(f"ALTER TABLE {table} RENAME TO {table}_before_1_2")
-
-
-def read_legacy_row(row: Record) -> Entry:
-    fields = {}
-    for name, value in row.items():
-        try:
-            fields[name] = None if value in (None, "") else read_legacy_field(name, value)
-        except (MemstoreError, ValueError, OverflowError, OSError) as error:
-            raise MemstoreError(f"can't migrate {name} of entry {row['id']}: {error}") from None
-    entry = Entry(**{name: value for name, value in fields.items() if value is not None})
-    if not 0 < entry.id < 1 << ID_BITS:
-        raise MemstoreError(f"can't migrate an entry whose id is {row['id']}; renumber it")
-    created = entry.created or entry.decided or now()
-    return entry._replace(quote=entry.quote or entry.text, created=created)
-
-
-def read_legacy_field(name: str, value: Any) -> Any:
-    """Like read_field, but no limit on length: what was stored opens whole."""
-    text = decode(value) if isinstance(value, bytes) else str(value)
-    if name not in LEGACY_COLUMNS | LATER_LEGACY_COLUMNS:
-        raise MemstoreError("memstore has no such field; save that column elsewhere and drop it")
-    if cleaner := FIELDS[name].cleaner:
-        return cleaner(text) or None
-    if FIELDS[name].choices:
-        return read_choice(name, text)
-    if name == "sensitive":
-        return int(text.lower() not in ("0", "false"))
-    if name in ("id", "superseded_by"):
-        return int(text)
-    if re.fullmatch(r"\d{9,13}(\.\d*)?", text):
-        seconds = float(text) / (1000 if float(text) > 1e11 else 1)
-        return stamp(datetime.fromtimestamp(seconds, timezone.utc))
-    return parse_when(text)
-
-
-def replay_legacy_entry(store: Store, entry: Entry, successor: Entry | None) -> None:
-    """Store an old entry through the steps that its dates imply, so that --as-of can replay it."""
-    moment = max(entry.decided or "", entry.created)
-    steps = []
-    if moment > entry.created:
-        waiting = entry._replace(status="proposed", decided=None, superseded_by=None)
-        steps.append((waiting, entry.created))
-    if entry.status == "superseded":
-        steps.append((entry._replace(status="approved", superseded_by=None), moment))
-        moment = max(successor.created if successor else "", moment)
-    steps.append((entry, moment))
-    saved = None
-    for state, moment in steps:
-        state = state._replace(sensitive=saved.sensitive) if saved else state
-        saved = store.save(state, "migrate", saved, moment)
-
-
-def replay_legacy_entries(store: Store, entries: dict[int, Entry], highest_id: int) -> None:
-    for entry in entries.values():
-        replay_legacy_entry(store, entry, entries.get(entry.superseded_by or 0))
-    store.reserve_ids(max([highest_id, *(e.superseded_by or 0 for e in entries.values())]))
-    store.owe_vacuum()
-
-
-# -- Blocks ----------------------------------------------------------------------------------------
-
-# A block is what forgetting leaves behind. It holds no words, only salted hashes, and has two jobs.
-#
-# It keeps the same text, or the same quote from the same source, out of later imports, until
-# `unblock` lifts it.
-#
-# And, lifted or not, it erases the entry from every other copy of the store: snapshots, backups
-# that are restored, and other machines. For that it names the entry's uid, and either the whole
-# entry or one old version. It also takes a twin, which is what another store made of the same words
-# in the same scope while they were in force, because one store would have had one entry for both.
-#
-# A forget that is narrowed by status or expiry is housekeeping: it means "if nothing has happened
-# to it". Its blocks note the last decision that the store had `seen`, and leave a copy that has a
-# later one. In the same way, a forget by scope or source leaves an entry that had been moved out.
-
-LIFTED, LIFTED_BY_TEXT = 1, 2
-PASSING = 3  # Left by --no-block, only until the snapshots are scrubbed.
-MARK_SIZE = 16
-
-
-class Block(NamedTuple):
-    """On one forgotten row or, without `text`, on a whole source."""
-
-    key: bytes
-    salt: bytes
-    id: int  # Only format 1 used it.
-    time: str  # What was said in a blocked source after this time may be imported.
-    text: bytes | None = None
-    quote: bytes | None = None
-    source: bytes | None = None  # Set if the forget chose by source.
-    lifted: int = 0
-    tick: int = 0  # When it was made.
-    changed: int = 0  # When it was last lifted or renewed.
-    # Formats 1 and 2 had no uid. Their blocks erase every row with the text but for these marks.
-    spared: bytes = b""
-    uid: str | None = None
-    whole: int = 0
-    seen: int | None = None  # Set by housekeeping.
-    scope: bytes | None = None  # Set if the forget chose by scope.
-    # To find twins: a hash of the text with the scope, the ticks between which the row was in
-    # force, and the newest twin that its store knew to be another entry.
-    words: bytes | None = None
-    version: int = 0
-    until: int = 0
-    follows: int = 0
-    is_first_scope: int = 0  # Whether `words` has the scope that a proposal was moved out of.
-    change_times: str = ""  # The entry's, which tell what its store knew.
-
-    @property
-    def times(self) -> dict[str, int]:
-        return read_times(self.change_times)
-
-    @property
-    def marks(self) -> set[bytes]:
-        starts = range(0, len(self.spared), MARK_SIZE)
-        return {self.spared[start : start + MARK_SIZE] for start in starts}
-
-    def mark_of(self, entry: Entry) -> bytes:
-        where_and_when = f"{entry.scope or ''}\0{entry.born}".encode()
-        return digest(self.salt, b"spared", fingerprint(entry.text), where_and_when)
-
-    def sparing(self, entries: Iterable[Entry]) -> Block:
-        return self._replace(spared=b"".join(sorted(self.marks.union(map(self.mark_of, entries)))))
-
-    def updated(self, **fields: Any) -> Block:
-        return self._replace(changed=max(ticks(), self.tick + 1, self.changed + 1), **fields)
-
-    def merged(self, other: Block) -> Block:
-        """The later word on lifting holds, and on a tie the block stands."""
-        later = max(self, other, key=lambda block: (block.changed, -block.lifted, repr(block)))
-        return later._replace(
-            tick=max(self.tick, other.tick),
-            time=max(self.time, other.time),
-            spared=b"".join(sorted(self.marks | other.marks)),
-        )
-
-    def applies_to(self, row: Entry, history: History) -> bool:
-        """Whether the row is the forgotten one, or its twin."""
-        if row.uid == self.uid:
-            return bool(self.whole) or row.version == self.version
-        scopes = scopes_of(row, for_imports=not was_typed(self.uid or "", self.times))
-        if self.words not in [words_hash(self.salt, row.text, scope) for scope in scopes]:
-            return False
-        if row.version == self.version:
-            return True  # It is the forgotten row, under another uid.
-        if row.born == self.version and row.version > self.follows:
-            # It was detached from the forgotten row. It stays only if the forget was of a later
-            # wording, and came after that.
-            return not (self.whole and self.until <= row.version <= self.tick)
-        if self.is_first_scope and was_typed(row.uid, row.times):
-            return False
-        if row.version <= self.follows or self.version <= row.follows:
-            return False  # One of the two stores had both, and kept them apart.
-        until = self.until if row.was_approved else self.tick + 1
-        return row.version < until and self.version < history.end_of(row)
-
-    def spares(self, current: Entry) -> bool:
-        """Whether one store, which knew the entry as it is now, would not have chosen it."""
-        if self.seen is not None and last_decision(current) > self.seen:
-            return True
-        times, known = current.times, self.times
-        moved = {name for name in times if known.get(name, 0) < times[name] <= self.tick}
-        if self.scope and "scope" in moved:
-            return self.scope != source_hash(self.salt, clean_name(current.scope or ""))
-        # One store would have had the older twin, and would have skipped the forgotten proposal.
-        is_older_twin = current.uid < (self.uid or "")
-        came_first = is_older_twin and current.was_approved and "approved" not in known
-        if self.source and ("source_id" in moved or came_first):
-            return self.source not in [source_hash(self.salt, n) for n in source_names(current)]
-        return False
-
-
-def last_decision(entry: Entry) -> int:
-    """When it was last approved or kept live.
-
-    A rejection counts as tick 1, so that it outlives a forget of undecided proposals and no other.
-    """
-    times = entry.times
-    return max(times.get("approved", 0), times.get("renewed", 0), int(entry.status == "rejected"))
-
-
-def text_hash(salt: bytes, text: str) -> bytes:
-    return digest(salt, b"text", fingerprint(text))
-
-
-def words_hash(salt: bytes, text: str, scope: str) -> bytes:
-    return digest(salt, b"words", fingerprint(text), scope.encode())
-
-
-def quote_hash(salt: bytes, quote: str, source: str) -> bytes:
-    return digest(salt, b"quote", fingerprint(quote), source.encode())
-
-
-def source_hash(salt: bytes, source: str) -> bytes:
-    return digest(salt, b"source", source.encode())
-
-
-def source_names(entry: Entry) -> set[str]:
-    """Every name under which its source may have been forgotten."""
-    source = entry.source_id or ""
-    return {*spellings(source), *spellings(former_source(source))}
-
-
-def read_blocks(db: Connection) -> list[Block]:
-    return [Block(**row) for row in db.records("SELECT * FROM blocks")]
-
-
-def lasting_blocks(db: Connection) -> list[Block]:
-    return [block for block in read_blocks(db) if block.lifted != PASSING]
-
-
-def drop_passing_blocks(db: Connection) -> None:
-    db.execute("DELETE FROM blocks WHERE lifted = ?", [PASSING])
-
-
-def write_blocks(db: Connection, blocks: Iterable[Block]) -> None:
-    for block in list(blocks):
-        db.put("blocks", block._asdict(), "REPLACE")
-
-
-def changed_blocks(known: Iterable[Block], arriving: Iterable[Block]) -> list[Block]:
-    """The rows to write, so that the known blocks take in the arriving ones."""
-    blocks = {block.key: block for block in known}
-    changed = {}
-    for block in arriving:
-        former = blocks.get(block.key)
-        current = block.merged(former) if former and former != block else block
-        if current != former:
-            blocks[block.key] = changed[block.key] = current
-    return list(changed.values())
-
-
-def lift_blocks(store: Store, *, source: str | None, text: str | None) -> int:
-    """Lift what forgetting that source or text left; with neither, every block."""
-    chosen = unlifted = [block for block in read_blocks(store.db) if not block.lifted]
-    how = LIFTED
-    if source is not None:
-        names = spellings(source)
-        chosen = [b for b in chosen if b.source in [source_hash(b.salt, name) for name in names]]
-    if text is not None:
-        chosen = [block for block in chosen if block.text == text_hash(block.salt, text)]
-        how = LIFTED_BY_TEXT
-        # Another entry forgotten from the same quote would still keep this text out.
-        quotes = {block.quote for block in chosen} - {None}
-        write_blocks(store.db, (b.updated(quote=None) for b in unlifted if b.quote in quotes))
-    write_blocks(store.db, (block.updated(lifted=how) for block in chosen))
-    return len(chosen)
-
-
-class Blocklist:
-    """Answers whether a candidate, or an entry of another copy, is something that was forgotten."""
-
-    def __init__(self, blocks: Sequence[Block]) -> None:
-        self.salts = {block.salt for block in blocks}
-        self.quotes = {block.quote for block in blocks if not block.lifted}
-        self.by_hash = defaultdict(list)
-        self.by_uid = defaultdict(list)
-        for block in blocks:
-            self.by_hash[block.text or block.source].append(block)
-            self.by_uid[block.uid].append(block)
-
-    def blocks_on(self, entry: Entry) -> list[Block]:
-        """The blocks on its text and on its source."""
-        found: list[Block] = []
-        for salt in self.salts:
-            found += self.by_hash.get(text_hash(salt, entry.text), ())
-            for name in source_names(entry):
-                found += self.by_hash.get(source_hash(salt, name), ())
-        return found
-
-    def import_blocks(self, entry: Entry, blocks: list[Block]) -> Iterator[Block]:
-        """Those of the blocks about an entry that stop its import."""
-        # A text that was unblocked by name passes the block that its source got along with it.
-        unblocked = max((b.changed for b in blocks if b.lifted == LIFTED_BY_TEXT), default=0)
-        for block in blocks:
-            is_let_through = (entry.said_at or "") > block.time or unblocked > block.changed
-            if not block.lifted and (block.text or not is_let_through):
-                yield block
-
-    def stops_import(self, entry: Entry, parts: Sequence[str] = ()) -> bool:
-        for salt, source in product(self.salts, source_names(entry)):
-            if any(quote_hash(salt, q, source) in self.quotes for q in (entry.quote, *parts)):
-                return True
-        return any(self.import_blocks(entry, self.blocks_on(entry)))
-
-    def matching_blocks(self, row: Entry) -> list[Block]:
-        """The blocks that take a row by its source or its text, whichever entry it is of."""
-        about = self.blocks_on(row)
-        blocks = [block for block in about if not block.uid and row.born <= block.tick]
-        if about and row.status == "proposed" and not (row.change_times or row.former):
-            # A store that had not yet heard of the forget imported it again, and nobody decided.
-            blocks += (block for block in self.import_blocks(row, about) if row.born > block.tick)
-        if row.times.get("approved", 0) > LONG_AGO:
-            # A machine on 1.3.0 never learns of this approval, so its nightly forget must leave it.
-            blocks = list(filterfalse(self.was_narrowed, blocks))
-        return [block for block in blocks if block.mark_of(row) not in block.marks]
-
-    def was_narrowed(self, block: Block) -> bool:
-        """Whether it was left by forgetting a part of a source, which blocks no source."""
-        on_source = self.by_hash.get(block.source, ())
-        return bool(block.source) and not any(other.time >= block.time for other in on_source)
-
-    def forgotten_rows(self, history: History) -> list[Entry]:
-        current, forgotten = history.current, []
-        if not self.salts:
-            return []
-        for row in history.rows:
-            for block in (*self.by_uid.get(row.uid, ()), *self.blocks_on(row)):
-                if not block.uid or not block.applies_to(row, history):
-                    continue
-                if block.whole and not block.spares(current):
-                    return history.rows
-                if row == current and block.spares(current):
-                    continue
-                # Of an entry that was moved out in time, the versions that it left behind go.
-                if not block.whole or (block.seen is None and row.version == block.version):
-                    forgotten.append(row)
-            for block in self.matching_blocks(row):
-                if self.takes_whole_entry(block, row, history):
-                    return history.rows
-                forgotten.append(row)
-        return list(dict.fromkeys(forgotten))
-
-    def takes_whole_entry(self, block: Block, row: Entry, history: History) -> bool:
-        """Whether a block without a uid was made while the row was the current version."""
-        if row.is_old and row == history.current:
-            return False
-        # Format 2 dated the block on an old version at that version's birth.
-        if block.text and block.tick == row.born:
-            return False
-        return not any(row.version < other.version <= block.tick for other in history.rows)
-
-    def blocks_for_other_wordings(self, forgotten: list[Entry]) -> Iterator[Block]:
-        """The store that forgot an entry could not block the wordings that it had not seen."""
-        for row in forgotten:
-            blocks = [block for block in self.by_uid.get(row.uid, ()) if block.whole]
-            if blocks and not any(block.text for block in self.blocks_on(row)):
-                block = max(blocks, key=attrgetter("version", "key"))
-                text = text_hash(block.salt, row.text)
-                yield block._replace(key=digest(block.key, text), text=text)
-
-    def forgotten_among(self, rows: Iterable[Entry]) -> list[Entry]:
-        found = histories(rows).values() if self.salts else ()
-        return [row for history in found for row in self.forgotten_rows(history)]
-
-
-# -- Entries of format 2 ---------------------------------------------------------------------------
-
-# Format 2 knew an entry by its text, so an edit made an unrelated one. Stores and sync files of
-# that format are read through this section. It goes only by what a sync file holds, so that
-# machines which upgrade on different days give each chain of edits the same uid.
-
-FORMAT_2_COLUMNS = ("generation", "changed", "importance_changed", "cues_changed", "shared_changed")
-
-
-class Format2Row(NamedTuple):
-    entry: Entry
-    generation: int = 0  # How many earlier rows had this text and scope.
-    # The ticks of changes: `changed` for all the fields that have no tick of their own.
-    changed: int = 0
-    importance_changed: int = 0
-    cues_changed: int = 0
-    shared_changed: int = 0
-
-    @property
-    def name(self) -> str:
-        """What links in a sync file called it."""
-        version = f"{self.entry.scope or ''}\0{self.generation}"
-        return digest(fingerprint(self.entry.text), version.encode()).hex()
-
-    @property
-    def has_empty_validity(self) -> bool:
-        """As an edit left the row that it replaced."""
-        old = self.entry
-        return old.status == "superseded" and old.valid_until == (old.valid_from or old.dated)
-
-    def was_edited_into(self, new: Entry, link: object) -> bool:
-        """Whether `new`, which is known by `link`, came from an edit and not from `supersede`."""
-        old = self.entry
-        if old.status == "rejected":
-            return old.created == new.created or old.quote == new.quote
-        same_dates = (old.created, old.decided) == (new.created, new.decided)
-        keeps_words = old.quote == new.quote or fingerprint(old.text) == fingerprint(new.text)
-        # Only within the old row's own second could `supersede` give the same dates.
-        is_later = self.changed > ticks(new.created) + 2 * 10**6
-        is_edit = same_dates and (keeps_words or is_later or old.born == new.born)
-        return old.superseded_by == link and self.has_empty_validity and is_edit
-
-    def as_version(self, previous: Entry | None, version: int, is_old: bool) -> Entry:
-        """The row with a uid, and with the times of its changes as well as they can be told."""
-        entry, times = self.entry, dict[str, int]()
-        uid = f"{entry.born:014x}{digest(self.name.encode(), b'%d' % entry.born).hex()[:12]}"
-        if previous:
-            # What differs from the version before was changed by the edit that made this one.
-            uid, times = previous.uid, previous.times
-            edited = differences(previous._replace(valid_until=None), entry).keys() & TIMED_AS
-            edited -= {"status", "decided", "superseded_by", "ended"}
-            if not previous.was_approved:
-                edited -= {*WORDING_FIELDS, "created"}
-            times |= dict.fromkeys(edited, version)
-        # Its own ticks tell of what was changed in place since.
-        own = {name: getattr(self, f"{name}_changed") for name in ("importance", "cues", "shared")}
-        if not is_old:
-            own |= dict.fromkeys(("kind", "category", "valid_from", "valid_until"), self.changed)
-            times["status"] = self.changed
-        times |= {name: tick for name, tick in own.items() if not previous or tick > version}
-        if is_old:
-            times.pop("valid_until", 0)
-        if entry.status in ("approved", "superseded"):
-            times["approved"] = LONG_AGO
-        if entry.status == "superseded" and not is_old:
-            times["superseded"] = self.changed
-        elif entry.status == "approved" and not entry.ended:
-            decided = ticks(entry.decided or entry.created) + 10**6  # It has whole seconds only.
-            times["renewed"] = self.changed if self.changed > max(decided, version) else 0
-        return entry._replace(uid=uid, version=version, is_old=int(is_old)).with_times(times)
-
-
-def identified(rows: dict[Any, Format2Row]) -> dict[Any, Entry]:
-    """Give rows their uids and versions. The keys are ids in a store, and names in a sync file."""
-    edited_into = {}
-    for link, row in sorted(rows.items(), key=lambda pair: (pair[1].entry.born, pair[1].name)):
-        if row.entry.former in rows and rows[row.entry.former].was_edited_into(row.entry, link):
-            edited_into[row.entry.former] = link
-    first_rows = sorted(rows.keys() - edited_into.values())
-    entries: dict[Any, Entry] = {}
-    # Chains are followed from their first rows. Rows whose links form a ring come last.
-    for link in [*first_rows, *rows]:
-        previous, version = None, rows[link].entry.born
-        while link is not None and link not in entries:
-            row, next_link = rows[link], edited_into.get(link)
-            lost_successor = row.has_empty_validity and row.entry.superseded_by not in rows
-            is_old = lost_successor or (next_link is not None and next_link not in entries)
-            entries[link] = previous = row.as_version(previous, version, is_old)
-            version = max(version + 1, row.changed, ticks(row.entry.decided or row.entry.created))
-            link = next_link
-    twins = defaultdict(list)
-    for link, entry in entries.items():
-        twins[fingerprint(entry.text), entry.scope].append(link)
-    for links in twins.values():
-        for link, other in product(links, repeat=2):
-            entry, twin = entries[link], entries[other]
-            if rows[other].generation < rows[link].generation and twin.uid != entry.uid:
-                entries[link] = entry._replace(follows=max(entry.follows, twin.version))
-    return entries
-
-
-# -- Migrations ------------------------------------------------------------------------------------
-
-
-def date_entries(store: Store) -> None:
-    """Format 1 kept whole seconds. The id tells apart twins of one second, in every copy alike."""
-    in_ticks = "1000000 * CAST(strftime('%s', {}) AS INTEGER)".format
-    history = "FROM log WHERE log.id = entries.id"
-    decisions = f"{history} AND action != 'flag' AND (action = 'undo' OR log.status != 'proposed')"
-    last_decision = f"coalesce((SELECT {in_ticks('max(time)')} {decisions}), 0)"
-    store.db.execute(
-        f"""UPDATE entries SET born = coalesce({in_ticks("created")}, 0) + id % 1000,
-            changed = {last_decision}, importance_changed = {last_decision},
-            ended = EXISTS (SELECT 1 {history} AND action = 'expire'),
-            generation = (SELECT count(*) FROM entries AS twin WHERE twin.id < entries.id
-                AND twin.fingerprint = entries.fingerprint AND twin.scope IS entries.scope)"""
-    )
-    last_logged = "coalesce((SELECT max(time) FROM log WHERE id = blocks.id AND text NOTNULL), '')"
-    tick = in_ticks(f"max(time, {last_logged})") + " + 999999"
-    store.db.execute(f"UPDATE blocks SET tick = {tick}, changed = {tick} + (lifted > 0)")
-
-
-def carry_over_forgetting(store: Store) -> None:
-    """What format 1 still owed to its snapshots becomes blocks, and no block takes what is here."""
-    salt, moment = os.urandom(16), now()
-    owed = store.db.column("SELECT DISTINCT fingerprint FROM unscrubbed")
-    for text in owed:
-        key = digest(salt, b"text", text)
-        write_blocks(store.db, [Block(key, salt, 0, moment, key, lifted=PASSING, tick=ticks())])
-    store.db.execute("DROP TABLE unscrubbed")
-    blocklist, spared = Blocklist(read_blocks(store.db)), defaultdict(list)
-    if blocklist.salts:
-        for entry in store.select():
-            for block in blocklist.matching_blocks(entry):
-                spared[block].append(entry)
-    write_blocks(store.db, (block.sparing(entries) for block, entries in spared.items()))
-    owner = os.path.realpath(store.path)
-    if os.path.lexists(folder := owner + ".snapshots"):
-        names = os.listdir(folder) if os.path.isdir(folder) else []
-        row = (os.path.realpath(folder), owner, max(names, default=""), bool(owed))
-        store.db.execute("INSERT INTO folders (path, owner, newest, owed) VALUES (?, ?, ?, ?)", row)
-
-
-def note_the_harmless(store: Store) -> None:
-    """Spares each later `--no-sensitive` the building of the screen."""
-    sql = "SELECT id, text, quote FROM entries WHERE status = 'approved' AND NOT sensitive"
-    screen, rows = Screen(), store.db.execute(sql)
-    harmless = [(SCREEN_VERSION, number) for number, *texts in rows if not screen.why(*texts)]
-    store.db.executemany("UPDATE entries SET screened = ? WHERE id = ?", harmless)
-
-
-def identify_entries(store: Store) -> None:
-    columns = store.db.execute(f"SELECT {', '.join(FORMAT_2_COLUMNS)} FROM entries ORDER BY id")
-    rows = {entry.id: Format2Row(entry, *old) for entry, old in zip(store.select(), columns)}
-    for number, entry in identified(rows).items():
-        store.update(number, **differences(rows[number].entry, unshared_if_secret(entry)))
+# -- Files -----------------------------------------------------------------------------------------
+
+
+def holds_data(path: str) -> bool:
+    return os.path.exists(path) and os.path.getsize(path) > 0
+
+
+def open_regular(path: str) -> BinaryIO:
+    """A pipe or a device could stall the run, and so reads as empty."""
+    return open(path if os.path.isfile(path) else os.devnull, "rb")
+
+
+def full_path(*parts: str) -> str:
+    return os.path.abspath(os.path.expanduser(os.path.join(*parts)))
+
+
+def create_private_file(path: str) -> None:
+    missing = [os.path.dirname(path)]
+    while not os.path.exists(missing[-1]):
+        if missing[-1] == os.path.dirname(missing[-1]):
+            raise MemstoreError(f"there is no drive {missing[-1]}; connect it, or check the path")
+        missing.append(os.path.dirname(missing[-1]))
+    # os.makedirs would give the mode to the last folder alone.
+    for folder in reversed(missing[:-1]):
+        with suppress(FileExistsError):
+            os.mkdir(folder, 0o700)
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+
+
+def files_in(folder: str, pattern: str) -> list[str]:
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    # On a stick or a share, macOS keeps the attributes of x.db in a file named ._x.db.
+    names = [name for name in names if not name.startswith("._")]
+    return [os.path.join(folder, name) for name in sorted(names) if re.fullmatch(pattern, name)]
+
+
+def patiently(change: Callable[..., None], *paths: str) -> None:
+    """Windows can't move or delete a file while a virus scanner or a sync tool has it open."""
+    for _ in range(40 if os.name == "nt" else 0):
+        with suppress(PermissionError):
+            change(*paths)
+            return
+        time.sleep(0.05)
+    change(*paths)
+
+
+def remove_files(*paths: str) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            patiently(os.remove, path)
+
+
+def take_lock(descriptor: int) -> None:
+    """Until it is closed. It is done without where there are no locks, or after two seconds."""
+    with suppress(ImportError, OSError):
+        import fcntl
+
+        for _ in range(400):
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            time.sleep(0.005)
+
+
+def remove_partials(path: str) -> None:
+    """What a killed `replace_file` left."""
+    folder, name = os.path.split(path)
+    remove_files(*files_in(folder, re.escape(f".{name}.") + r"\d+\.partial"))
+
+
+def replace_file(path: str, data: bytes) -> None:
+    """Readers see the old file or the new one. It is private, unless the old one was not."""
+    folder, name = os.path.split(path)
+    partial = os.path.join(folder, f".{name}.{os.getpid()}.partial")
+    remove_partials(path)
+    create_private_file(partial)
+    try:
+        with open(partial, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(OSError):
+            os.chmod(partial, os.stat(path).st_mode & 0o777)
+        patiently(os.replace, partial, path)
+    finally:
+        remove_files(partial)
+
+
+# -- Copies of the store ---------------------------------------------------------------------------
+
+SNAPSHOT_TIME = "%Y%m%dT%H%M%S.%fZ"
+PAGE_SUFFIX, DAMAGED_SUFFIX = ".page-", ".damaged-"
+
+
+def snapshot_folder(path: str) -> str:
+    return os.path.realpath(path) + ".snapshots"
+
+
+def files_beside(path: str, suffix: str) -> list[str]:
+    folder, name = os.path.split(os.path.realpath(path))
+    return files_in(folder, re.escape(name + suffix) + ".*")
+
+
+def new_snapshot_name(path: str, suffix: str) -> str:
+    folder, moment = snapshot_folder(path), clock()
+    while files_in(folder, re.escape(f"{moment:{SNAPSHOT_TIME}}") + ".*"):
+        moment += timedelta(microseconds=1)
+    return os.path.join(folder, f"{moment:{SNAPSHOT_TIME}}{suffix}.db")
+
+
+def refuse_to_overwrite(target: str) -> None:
+    if os.path.lexists(target):
+        raise MemstoreError(f"{target} exists, and a backup never overwrites; name a new file")
+
+
+def write_copy(path: str, target: str, *cleanup: str) -> None:
+    """Call under the write lock, so that no forget can pass between the copy and its naming."""
+    if sqlite3.sqlite_version_info < (3, 27):
+        cause = f"this Python has SQLite {sqlite3.sqlite_version}"
+        raise MemstoreError(f"{cause}, and copying a store needs 3.27 or later; use a newer Python")
+    partial = target + ".partial"
+    remove_files(partial, partial + "-journal")
+    create_private_file(partial)
+    try:
+        # The backup API would copy deleted residue. VACUUM can't run inside the caller's lock.
+        with closing(connect(path)) as reader:
+            reader.execute("VACUUM INTO ?", [partial])
+        with closing(connect(partial)) as copy, copy.transaction():
+            for statement in cleanup:
+                copy.execute(statement)
+        with open(partial, "rb+") as file:
+            os.fsync(file.fileno())
+        refuse_to_overwrite(target)
+        patiently(os.rename, partial, target)
+    finally:
+        remove_files(partial, partial + "-journal")
 
 
 def own_sync_file(path: str, folder: str) -> str:
@@ -3124,22 +2962,831 @@ def own_sync_file(path: str, folder: str) -> str:
     return os.path.join(folder, f"memstore-{place.hex()[:12]}.jsonl")
 
 
-def note_sync_file(store: Store) -> None:
-    """Format 2 knew only the folder of the last sync."""
-    if folder := store.setting("sync_folder"):
-        row = {"path": own_sync_file(store.path, folder), "owner": os.path.realpath(store.path)}
-        store.db.put("sync_files", row)
-        store.db.execute("DELETE FROM settings WHERE name = 'sync_folder'")
+# -- Places ----------------------------------------------------------------------------------------
+
+GIT_REMOTE = r'(?ims)^\s*\[remote "([^"]*)"\][^[]*?^\s*url\s*=\s*"?([^"\r\n]+)'
+# What comes before the host, a port, and what follows the path. Credentials are among those.
+AROUND_A_REMOTE = r"^(?:\w[\w+]*://)?(?:.*@)?|:\d+(?=/)|(?:\.git)?/*(?:[?#].*)?$"
 
 
-# A file's user_version counts the steps it has had. Released steps never change; add one. A step is
-# SQL and functions of the store, such as Store.reindex. Those run once all the SQL has, since the
-# rest of this program knows only the newest tables.
-MIGRATIONS: tuple[Sequence[str | Callable[[Store], None]], ...] = (
-    FORMAT_1,
-    (*FORMAT_2, date_entries, carry_over_forgetting, note_the_harmless),
-    (*FORMAT_3, identify_entries, note_sync_file, note_the_harmless, Store.reindex),
-)
+def read_small_file(*path: str) -> str:
+    """Empty if it can't be read."""
+    with suppress(OSError, ValueError), open_regular(os.path.join(*path)) as file:
+        return file.read(2**16).decode(errors="replace").strip()
+    return ""
+
+
+class Place:
+    """A folder, and what git's files say of the repository that it lies in. It starts no `git`."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = self.top = os.path.realpath(folder)
+        self.git = ""  # Where this working tree keeps its HEAD. It is empty outside a repository.
+        for top in self.folders_upward():
+            git = os.path.join(top, ".git")
+            if pointer := read_small_file(git):  # As in a worktree or a submodule.
+                git = os.path.join(top, pointer.removeprefix("gitdir:").strip())
+            # An empty .git makes no repository of the folders below it.
+            if os.path.exists(git if top == self.folder else os.path.join(git, "HEAD")):
+                self.top, self.git = top, os.path.realpath(git)
+                break
+
+    def folders_upward(self) -> Iterator[str]:
+        """Nor does the home folder, which may hold a repository of dotfiles."""
+        home, folder = os.path.realpath(os.path.expanduser("~")), self.folder
+        yield folder
+        while (folder := os.path.dirname(folder)) not in (home, os.path.dirname(folder)):
+            yield folder
+
+    @cached_property
+    def common(self) -> str:
+        """The git folder that all worktrees of the repository share."""
+        return os.path.realpath(os.path.join(self.git, read_small_file(self.git, "commondir")))
+
+    @property
+    def name(self) -> str:
+        """That of the main working tree, or of the plain folder. It is empty for the root."""
+        name = os.path.basename(self.top)
+        if self.git and self.common != self.git:
+            parent, name = os.path.split(self.common)
+            name = os.path.basename(parent) if name.startswith(".") else name.removesuffix(".git")
+        return clean_name(name)
+
+    @property
+    def branch(self) -> str | None:
+        head = read_small_file(self.git, "HEAD") if self.git else ""
+        return clean_name(head.partition("refs/heads/")[2]) or None
+
+    @property
+    def outer(self) -> Place | None:
+        """For a submodule, the repository around it."""
+        if self.git and "modules" in self.git.split(os.sep):
+            outer = Place(os.path.dirname(self.top))
+            if outer.git and self.git.startswith(outer.common):
+                return outer
+        return None
+
+    @cached_property
+    def marks(self) -> list[str]:
+        """What the project is known by, the surest first."""
+        return (self.marks_of(self.common) if self.git else []) or [f"folder:{clean(self.top)}"]
+
+    def marks_of(self, git: str, depth: int = 3) -> list[str]:
+        marks = []
+        remotes = dict(re.findall(GIT_REMOTE, read_small_file(git, "config")))
+        if url := remotes.get("origin", next(iter(remotes.values()), "")).strip():
+            origin = os.path.join(self.top, url.removeprefix("file://"))
+            if not os.path.isdir(origin):
+                address = re.sub(AROUND_A_REMOTE, "", url).replace(":", "/").replace("//", "/")
+                marks.append(f"remote:{clean(address).lower()}")
+            elif depth:  # A clone of a folder is known by what that folder is known by.
+                inside = os.path.join(origin, ".git")
+                marks += self.marks_of(inside if os.path.isdir(inside) else origin, depth - 1)
+        # Git writes this file once. It stays itself when the folder is renamed, and not in a copy.
+        with suppress(OSError):
+            file = os.stat(os.path.join(git, "description"))
+            marks.append(f"git:{file.st_ino:x}-{file.st_mtime_ns:x}")
+        return marks
+
+
+# -- Projects --------------------------------------------------------------------------------------
+
+# A scope is a name that people type, and a project is a repository. The table `projects` says which
+# name stands for which repository, by the marks of a Place: its remote, its git folder, or the path
+# of a plain folder. All the marks that have one name are one project. So a renamed folder and a
+# second clone find their name, and a second repository called "api" gets the name "api-2".
+#
+# The table travels in a sync. Machines may have given one project two names, or two projects one
+# name. `Projects.merge` settles on one name for each, and says how each machine's names translate.
+
+
+class Binding(NamedTuple):
+    """One mark of a project, with the scope that stands for the project."""
+
+    mark: str
+    scope: str
+    # The greater stamp keeps a name. It is a tick for a name that the operator chose, 0 for a
+    # host's own, and minus a tick for any other, so that the first to be used keeps it.
+    stamp: int
+    folder: str | None = None  # Where this machine last saw the mark. It does not travel.
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether it says, on every machine, that no other repository is meant."""
+        return self.mark.startswith(("remote:", "host:"))
+
+
+class Projects:
+    """The scopes of one store, and what each stands for."""
+
+    def __init__(self, store: Store, hosts_scopes: Callable[[], Iterable[str]] = list) -> None:
+        self.store = store
+        self.hosts_scopes = hosts_scopes
+        self.news: list[str] = []  # What the operator must be told.
+
+    @cached_property
+    def bindings(self) -> dict[str, Binding]:
+        return {row[0]: Binding(*row) for row in self.store.db.execute("SELECT * FROM projects")}
+
+    def standing_for(self, scope: str | None) -> list[Binding]:
+        return sorted(binding for binding in self.bindings.values() if binding.scope == scope)
+
+    def keys(self, scope: str | None) -> list[str]:
+        """Every way to name a scope in a hash. The first means the same in every store."""
+        bindings = sorted(self.standing_for(scope), key=lambda binding: not binding.is_exclusive)
+        return [*(binding.mark for binding in bindings), clean_name(scope or "-")]
+
+    def write(self, bindings: Iterable[Binding]) -> None:
+        for binding in list(bindings):
+            if self.bindings.get(binding.mark) != binding:
+                self.bindings[binding.mark] = binding
+                self.store.db.put("projects", binding._asdict(), "REPLACE")
+
+    def reserve(self, scopes: Iterable[str]) -> None:
+        """Keep repositories from taking the scopes that `setup` gave to a host."""
+        new = (scope for scope in scopes if f"host:{scope}" not in self.bindings)
+        self.write(Binding(f"host:{name}", name, 0) for name in new if not self.standing_for(name))
+
+    def hosts_own(self) -> set[str]:
+        scopes = {scope for scope in self.hosts_scopes() if not self.standing_for(scope)}
+        return scopes | {b.scope for b in self.bindings.values() if b.mark.startswith("host:")}
+
+    def described(self, scope: str) -> list[str]:
+        """What a scope stands for, in words: remotes, then folders of this machine."""
+        bindings = self.standing_for(scope)
+        found = [b.mark.removeprefix("remote:") for b in bindings if b.mark.startswith("remote:")]
+        found += (b.folder for b in bindings if b.folder and os.path.isdir(b.folder))
+        return list(dict.fromkeys(found + ["a host's own"] * (scope in self.hosts_own())))
+
+    def known(self, place: Place) -> Binding | None:
+        # A plain folder's project takes in its subfolders, and survives `git init`.
+        folders = [place.top] if place.git else place.folders_upward()
+        marks = [*place.marks, *(f"folder:{clean(folder)}" for folder in folders)]
+        return next(filter(None, map(self.bindings.get, marks)), None)
+
+    def is_taken(self, scope: str) -> bool:
+        for binding in self.standing_for(scope):
+            folder = binding.folder
+            if binding.is_exclusive or (
+                folder and os.path.isdir(folder) and binding.mark in Place(folder).marks
+            ):
+                return True
+        return self.store.has_scope(scope) and scope in self.hosts_own()
+
+    def scope_of(self, place: Place) -> str:
+        """The scope that stands for this place, or else the one that it would get."""
+        if known := self.known(place):
+            return known.scope
+        return self.free_name(place.name, self.is_taken) if place.name else ""
+
+    @staticmethod
+    def free_name(name: str, is_taken: Callable[[str], bool]) -> str:
+        free, number = name, 1
+        while is_taken(free):
+            number += 1
+            free = f"{name}-{number}"
+        return free
+
+    def unsaved(self, place: Place, scope: str, *, is_needed: bool) -> list[Binding]:
+        """What to note of a place that is being used. An unknown one needs entries to be noted."""
+        known = self.known(place)
+        if not scope or (known and not place.git):
+            return []
+        if not (known or is_needed or self.store.has_scope(scope)):
+            return []
+        stamp = max((binding.stamp for binding in self.standing_for(scope)), default=-ticks())
+        found = []
+        for mark in place.marks:
+            binding = self.bindings.get(mark)
+            if not (binding and binding.folder and os.path.isdir(binding.folder)):
+                binding = binding or Binding(mark, scope, stamp)
+                found.append(binding._replace(folder=clean(place.top)))
+        return found
+
+    def use(self, place: Place, *, is_needed: bool = True) -> str:
+        """The scope of a place, which from now on stands for it. Call it under the write lock."""
+        vars(self).pop("bindings", None)  # Another run may have written since they were read.
+        if not self.known(place):
+            self.reserve(self.hosts_scopes())
+        scope = self.scope_of(place)
+        unsaved = self.unsaved(place, scope, is_needed=is_needed)
+        if unsaved and not self.known(place):
+            if self.store.has_scope(scope):
+                self.news.append(f"the scope {scope} now stands for {place.top}")
+            elif scope != place.name:
+                self.news.append(f"the scope {place.name} is taken, so {place.top} has {scope}")
+        self.write(unsaved)
+        return scope
+
+    def scopes_at(self, place: Place, may_write: bool = True) -> list[str]:
+        """Those whose entries apply in a place, its own last. A store that is busy still answers."""
+        scope = self.scope_of(place)
+        if may_write and self.unsaved(place, scope, is_needed=False):
+            with suppress(sqlite3.OperationalError), self.store.db.transaction():
+                scope = self.use(place, is_needed=False)
+        around = self.scopes_at(place.outer, may_write) if place.outer else []
+        return [*around, scope] if scope else around
+
+    def rename(self, old: str, new: str) -> None:
+        """If `new` stands for a project already, the two become one."""
+        stamp, bindings = self.store.tick(), self.standing_for(old) + self.standing_for(new)
+        self.write(binding._replace(scope=new, stamp=stamp) for binding in bindings)
+        moved = list(self.store.select(in_scopes=spellings(old)))
+        self.translate(dict.fromkeys(spellings(old), new))
+        for entry in moved:  # A scope that stands for nothing can travel only with its entries.
+            self.store.update(entry.id, stamps=entry.stamped(scope=stamp).stamps)
+
+    @staticmethod
+    def grouped(tables: list[list[Binding]]) -> list[list[Binding]]:
+        """Bindings are of one project if they have one mark, or one name in one store."""
+        groups: list[list[Binding]] = []
+        for table in tables:
+            for scope in {binding.scope for binding in table}:
+                group = [binding for binding in table if binding.scope == scope]
+                marks = {binding.mark for binding in group}
+                for other in [other for other in groups if marks & {b.mark for b in other}]:
+                    groups.remove(other)
+                    group += other
+                groups.append(group)
+        return groups
+
+    def merge(self, others: list[list[Binding]]) -> list[dict[str, str]]:
+        """Take in other stores' tables. Returns, for each, what its names are called here."""
+        tables = [list(self.bindings.values()), *others]
+        claims = [
+            (max(g, key=attrgetter("stamp", "scope", "mark")), g) for g in self.grouped(tables)
+        ]
+        wanted = {claim.scope for claim, _ in claims}
+        holders: dict[str, tuple[int, bool]] = {}
+        for claim, group in sorted(claims, key=lambda pair: (-pair[0].stamp, pair[0].mark)):
+            scope, stamp = claim.scope, claim.stamp
+            is_exclusive = any(binding.is_exclusive for binding in group)
+            if scope in holders and (is_exclusive or holders[scope][1]):
+                scope = self.free_name(scope, lambda name: name in wanted or name in holders)
+                stamp += 1
+            # Without a remote on either side, nothing says that they are not the same project.
+            stamp, _ = holders.setdefault(scope, (stamp, is_exclusive))
+            folders = {binding.mark: binding.folder for binding in group if binding.folder}
+            self.write(Binding(b.mark, scope, stamp, folders.get(b.mark)) for b in group)
+        own, *names = [{b.scope: self.bindings[b.mark].scope for b in table} for table in tables]
+        self.translate(own)
+        for old, new in own.items():
+            if old != new:
+                self.news.append(f"the scope {old} is now called {new}, as on your other machines")
+        return names
+
+    def translate(self, names: dict[str, str]) -> None:
+        """Entries stay in their projects, so this is no change to them, and has no stamp."""
+        if renamed := [pair for pair in names.items() if pair[0] != pair[1]]:
+            cases = "WHEN ? THEN ? " * len(renamed)
+            for table in ("entries", "wordings"):
+                sql = f"UPDATE {table} SET scope = CASE scope {cases} ELSE scope END"
+                self.store.db.execute(sql, list(chain(*renamed)))
+
+
+# -- Tombstones and blocks -------------------------------------------------------------------------
+
+# These are what forgetting leaves behind, as "Merging two copies" explains. They hold no words.
+# With --no-block they are `passing`: they never travel, and go once the snapshots are scrubbed.
+
+LIFTED, LIFTED_BY_TEXT = 1, 2
+DROP_PASSING = ("DELETE FROM tombstones WHERE passing", "DELETE FROM blocks WHERE passing")
+
+
+class Tombstone(NamedTuple):
+    """Says that an entry is dead, unless one of the named fields has outranked these ranks."""
+
+    uid: str
+    unless: str = ""
+    passing: int = 0
+
+    @classmethod
+    def on(cls, entry: Entry, *names: str, passing: int = 0) -> Tombstone:
+        return cls(entry.uid, write_stamps({name: entry.rank(name) for name in names}), passing)
+
+    def buries(self, entry: Entry) -> bool:
+        return all(entry.rank(name) <= rank for name, rank in read_stamps(self.unless).items())
+
+
+class Block(NamedTuple):
+    """Salted hashes of one forgotten wording or, without `text`, of a whole source."""
+
+    key: str
+    salt: str
+    time: str  # What was said in a blocked source after this time may be imported.
+    tick: int
+    text: str | None = None  # Stops imports, and takes copies that nobody approved.
+    quote: str | None = None  # With its source. It only stops imports.
+    words: str | None = None  # The text with its scope. It takes approved copies too.
+    source: str | None = None  # Beside `text`, it only lets `unblock --source` find the block.
+    housekeeping: int = 0  # Then only `quote` counts, since nobody chose to forget the words.
+    lifted: int = 0
+    changed: int = 0  # The tick at which it was last lifted or renewed.
+    spared: str = ""  # The entries that an earlier release kept beside it.
+    passing: int = 0
+
+    def hash_of(self, kind: str, text: str, name: str | None = None) -> str:
+        """The kind is that of a field above, and the name is a source's or a scope's."""
+        parts = [text.encode() if kind == "source" else fingerprint(text)]
+        if name is not None:
+            parts.append(name.encode())
+        return digest(bytes.fromhex(self.salt), kind.encode(), *parts).hex()
+
+    def merged(self, other: Block) -> Block:
+        """The later word on lifting holds, and on a tie the block stands."""
+        later = max(self, other, key=lambda block: (block.changed, -block.lifted, repr(block)))
+        return later._replace(
+            tick=max(self.tick, other.tick),
+            time=max(self.time, other.time),
+            words=self.words or other.words,
+            spared=" ".join(sorted({*self.spared.split(), *other.spared.split()})),
+        )
+
+
+class Forgotten:
+    """All that one store knows to be forgotten. It judges any copy of an entry, and any import."""
+
+    def __init__(self, store: Store, *, passing: bool = True) -> None:
+        self.store = store
+        self.scope_keys = cache(Projects(store).keys)
+        tombstones, self.blocks = self.read(store.db, passing=passing)
+        self.by_uid, self.by_hash = defaultdict(list), defaultdict(list)
+        for tombstone in tombstones:
+            self.by_uid[tombstone.uid].append(tombstone)
+        for block in self.blocks:
+            self.by_hash[block.text or block.source].append(block)
+            if block.quote and not block.lifted:
+                self.by_hash[block.quote].append(block)
+        # Each store has its own salt until it syncs. One block with each serves to make hashes.
+        self.salted = {block.salt: block for block in self.blocks}.values()
+
+    @staticmethod
+    def read(db: Connection, *, passing: bool = False) -> tuple[list[Tombstone], list[Block]]:
+        sql = "SELECT * FROM {} WHERE passing <= ?"
+        tombstones = list(map(Tombstone._make, db.execute(sql.format("tombstones"), [passing])))
+        return tombstones, list(map(Block._make, db.execute(sql.format("blocks"), [passing])))
+
+    @staticmethod
+    def drop_passing(db: Connection) -> None:
+        for statement in DROP_PASSING:
+            db.execute(statement)
+
+    @staticmethod
+    def write(store: Store, tombstones: Iterable[Tombstone], blocks: Iterable[Block]) -> bool:
+        """Merge them with those that the store has. Returns whether any was news."""
+        db, changes, last_tick = store.db, store.db.total_changes, 0
+        db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?)", tombstones)
+        for block in blocks:
+            row = db.execute("SELECT * FROM blocks WHERE key = ?", [block.key]).fetchone()
+            block = block.merged(Block(*row)) if row else block
+            if block != row:
+                db.put("blocks", block._asdict(), "REPLACE")
+                last_tick = max(last_tick, block.tick, block.changed)
+        if last_tick:
+            store.tick(last_tick)
+        return db.total_changes > changes
+
+    def found(self, kind: str, text: str, name: str | None = None) -> list[Block]:
+        hashes = (block.hash_of(kind, text, name) for block in self.salted)
+        return [block for hashed in hashes for block in self.by_hash.get(hashed, ())]
+
+    @staticmethod
+    def source_names(entry: Entry) -> set[str]:
+        source = entry.source_id or ""
+        return {*spellings(source), *spellings(former_source(source))}
+
+    def source_blocks(self, entry: Entry) -> Iterator[Block]:
+        """Those on its source, unless it was said later, or its text was unblocked by name."""
+        for name in self.source_names(entry) if entry.source_id else ():
+            for block in self.found("source", name):
+                is_unblocked = (not entry.born or entry.born > block.tick) and any(
+                    other.lifted == LIFTED_BY_TEXT and other.changed > block.changed
+                    for other in self.found("text", entry.text)
+                )
+                if (entry.said_at or "") <= block.time and not is_unblocked:
+                    yield block
+
+    def stops_import(self, candidate: Candidate) -> bool:
+        entry = candidate.entry
+        if not self.blocks:
+            return False
+        sources, blocks = self.source_names(entry), self.found("text", entry.text)
+        if any(self.found("quote", entry.quote, source) for source in sources):
+            return True
+        blocks += self.source_blocks(entry)
+        for part in candidate.parts():
+            blocks += self.found("text", part)
+            blocks += chain(*(self.found("quote", part, source) for source in sources))
+        return any(not (block.lifted or block.housekeeping) for block in blocks)
+
+    def blocks_taking(self, entry: Entry) -> Iterator[Block]:
+        """A block takes what the operator has not typed or approved since it was made."""
+        since = [(block, entry.typed) for block in self.source_blocks(entry)]
+        for block in self.found("text", entry.text):
+            words = (
+                block.hash_of("words", entry.text, key) for key in self.scope_keys(entry.scope)
+            )
+            if not entry.approved:
+                since.append((block, entry.stamp("words")))
+            # Formats 1 and 2 forgot a text in every scope.
+            elif block.words and (block.words == block.text or block.words in words):
+                since.append((block, max(entry.approved, entry.stamp("scope"))))
+        for block, tick in since:
+            if block.lifted:  # It stops no import now, and still takes what came before it.
+                tick = max(tick, entry.born)
+            is_spared = block.hash_of("spared", entry.text, entry.uid) in block.spared
+            if tick <= block.tick and not (block.housekeeping or is_spared):
+                yield block
+
+    def is_buried(self, entry: Entry) -> bool:
+        return any(tombstone.buries(entry) for tombstone in self.by_uid.get(entry.uid, ()))
+
+    def covers(self, entry: Entry) -> bool:
+        return self.is_buried(entry) or (bool(self.blocks) and any(self.blocks_taking(entry)))
+
+    def covers_copy(self, copy: Entry) -> bool:
+        """For a snapshot or a file, which may have forgotten words in a scope that they left."""
+        if self.covers(copy):
+            return True
+        blocks = self.found("text", copy.text)
+        # Housekeeping goes by tombstones, which can't name a row that has no uid.
+        is_blocked = any(copy.born <= b.tick and not (b.housekeeping and copy.uid) for b in blocks)
+        return is_blocked and not self.store.count(fingerprint=fingerprint(copy.text))
+
+    def erase(self, *, passing: int = 0) -> list[Entry]:
+        """Erase from the store all that is forgotten. What a block took gets a tombstone."""
+        erased = self.store.erase(self.covers)
+        taken = filterfalse(self.is_buried, erased)
+        tombstones = [Tombstone.on(e, "words", "scope", "kept", passing=passing) for e in taken]
+        self.write(self.store, tombstones, ())
+        return erased
+
+    def lift(self, *, source: str | None, text: str | None) -> int:
+        """Lift what forgetting that source or text left; with neither, every block."""
+        chosen = unlifted = [block for block in self.blocks if not block.lifted]
+        how, tick = LIFTED, self.store.tick()
+        if source is not None:
+            names = spellings(source)
+            chosen = [b for b in chosen if b.source in [b.hash_of("source", n) for n in names]]
+        changed = []
+        if text is not None:
+            how, chosen = LIFTED_BY_TEXT, [b for b in chosen if b.text == b.hash_of("text", text)]
+            # Another entry forgotten from the same quote would still keep this text out.
+            quotes = {block.quote for block in chosen} - {None}
+            others = (block for block in unlifted if block.quote in quotes and block not in chosen)
+            changed = [block._replace(quote=None, changed=tick) for block in others]
+        changed += (block._replace(lifted=how, changed=tick) for block in chosen)
+        self.write(self.store, (), changed)
+        return len(chosen)
+
+
+# -- Stores of versions 1.0 and 1.1 ----------------------------------------------------------------
+
+
+class LegacyStore:
+    """A store of version 1.0 or 1.1: one table, whose name is not on record but its columns are."""
+
+    COLUMNS = frozenset("id text quote source_id origin status sensitive created decided".split())
+    LATER_COLUMNS = "kind importance superseded_by category scope said_at valid_from valid_until"
+
+    def __init__(self, db: Connection) -> None:
+        """Read its entries, and drop its table."""
+        self.db = db
+        tables = db.tables()
+        ours = [table for table in tables if self.COLUMNS.issubset(self.columns(table))]
+        filled = list(filter(self.has_rows, ours))
+        if not ours:
+            raise MemstoreError(NOT_OURS)
+        if len(filled) > 1:
+            raise MemstoreError(
+                f"entries are in several tables ({', '.join(filled)}); keep just one"
+            )
+        table = (filled or ours)[0]
+        rows = db.records(f"SELECT * FROM {self.quoted(table)} ORDER BY id")
+        self.entries = {entry.id: entry for entry in map(self.read_row, rows)}
+        if len(self.entries) < len(rows):
+            raise MemstoreError(f"two rows of {table} share an id; renumber one")
+        ids = [entry.superseded_by for entry in self.entries.values()]
+        if "sqlite_sequence" in tables:
+            ids += db.column("SELECT seq FROM sqlite_sequence WHERE name = ?", table)
+        self.highest_id = max(filter(None, ids), default=0)
+        # An old search index or its statistics would keep text out of the reach of forget.
+        derived = db.column(
+            "SELECT name FROM sqlite_master WHERE sql LIKE '%USING fts%' OR name GLOB 'sqlite_stat*'"
+        )
+        for name in ours + derived:
+            db.execute(f"DROP TABLE IF EXISTS {self.quoted(name)}")
+        for name in db.tables():
+            if {"text", "quote"}.intersection(self.columns(name)) and self.has_rows(name):
+                raise MemstoreError(
+                    f"the table {name} holds text too; save it elsewhere and drop it"
+                )
+
+    @staticmethod
+    def quoted(name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def columns(self, table: str) -> list[str]:
+        return self.db.column("SELECT lower(name) FROM pragma_table_info(?)", table)
+
+    def has_rows(self, table: str) -> bool:
+        return bool(self.db.value(f"SELECT 1 FROM {self.quoted(table)} LIMIT 1"))
+
+    def read_row(self, row: Record) -> Entry:
+        row, fields = {name.lower(): row[name] for name in row}, {}
+        for name, value in row.items():
+            try:
+                if value not in (None, "") and (value := self.read_field(name, value)) is not None:
+                    fields[name] = value
+            except (MemstoreError, ValueError, OverflowError, OSError) as error:
+                raise MemstoreError(f"can't migrate {name} of entry {row['id']}: {error}") from None
+        entry = Entry(**fields)
+        if not 0 < entry.id < 1 << ID_BITS:
+            raise MemstoreError(f"can't migrate an entry whose id is {row['id']}; renumber it")
+        created = entry.created or entry.decided or now()
+        return entry._replace(quote=entry.quote or entry.text, created=created)
+
+    def read_field(self, name: str, value: Any) -> Any:
+        """There is no limit on length, since what was stored opens whole."""
+        text = decode(value) if isinstance(value, bytes) else str(value)
+        if name not in self.COLUMNS.union(self.LATER_COLUMNS.split()):
+            raise MemstoreError(
+                "memstore has no such field; save that column elsewhere and drop it"
+            )
+        if cleaner := FIELDS[name].cleaner:
+            return cleaner(text) or None
+        if FIELDS[name].choices:
+            return read_choice(name, text)
+        if name == "sensitive":
+            return int(text.lower() not in ("0", "false"))
+        if name in ("id", "superseded_by"):
+            return int(text)
+        if re.fullmatch(r"\d{9,13}(\.\d*)?", text):
+            seconds = float(text) / (1000 if float(text) > 1e11 else 1)
+            return stamp(datetime.fromtimestamp(seconds, timezone.utc))
+        return parse_when(text, local=False)
+
+    def write_log(self, store: Store) -> None:
+        """Log the steps that each entry's dates imply, so that --as-of can replay them."""
+        for entry in self.entries.values():
+            moment = max(entry.decided or "", entry.created)
+            if moment > entry.created:
+                waiting = entry._replace(status="proposed", decided=None, superseded_by=None)
+                store.log_state(waiting, "migrate", entry.created)
+            if entry.status == "superseded":
+                live = entry._replace(status="approved", superseded_by=None)
+                store.log_state(live, "migrate", moment)
+                moment = max(self.entries.get(entry.superseded_by or 0, entry).created, moment)
+            store.log_state(entry, "migrate", moment)
+
+
+# -- Rows of formats 1 to 3 ------------------------------------------------------------------------
+
+# Before format 4, an edit wrote a new row, called a version. Format 3 gave all the versions of an
+# entry one uid, format 2 only linked each row to its `former`, and format 1 had no ticks at all. So
+# old rows are brought forward a format at a time. Each step goes only by what a sync file holds
+# too, so that machines which upgrade on different days give an entry the same uid and stamps.
+
+# Stands for the time of an approval that is not on record.
+LONG_AGO = 1_000
+
+
+class OldRow(NamedTuple):
+    """One version of an entry, from a store or a sync file of an earlier release."""
+
+    entry: Entry  # Its stamps are as format 3 kept them.
+    former: int | None = None
+    version: int = 0  # The tick at which it was written.
+    is_old: int = 0  # Whether an edit replaced it.
+    # Format 2 counted the earlier rows with this text and scope, and had four ticks of changes.
+    generation: int = 0
+    changed: int = 0
+    importance_changed: int = 0
+    cues_changed: int = 0
+    shared_changed: int = 0
+
+    @classmethod
+    def read(cls, record: Record) -> OldRow:
+        entry = Entry(**picked(record, FIELDS))._replace(stamps=record.get("change_times", ""))
+        return cls(entry, **picked(record, cls._fields))
+
+    @property
+    def name(self) -> str:
+        """What the links in a sync file called it."""
+        if self.entry.uid:
+            return f"{self.entry.uid}/{self.version}"
+        version = f"{self.entry.scope or ''}\0{self.generation}"
+        return digest(fingerprint(self.entry.text), version.encode()).hex()
+
+    @property
+    def has_empty_validity(self) -> bool:
+        """As an edit left the row that it replaced."""
+        old = self.entry
+        return old.status == "superseded" and old.valid_until == (old.valid_from or old.dated)
+
+    def was_edited_into(self, new: Entry) -> bool:
+        """Whether `new` came from an edit of this row of format 2, and not from `supersede`."""
+        old = self.entry
+        if old.status == "rejected":
+            return old.created == new.created or old.quote == new.quote
+        same_dates = (old.created, old.decided) == (new.created, new.decided)
+        keeps_words = old.quote == new.quote or fingerprint(old.text) == fingerprint(new.text)
+        # Only within the old row's own second could `supersede` give the same dates.
+        is_later = self.changed > ticks(new.created) + 2 * 10**6
+        is_edit = same_dates and (keeps_words or is_later or old.born == new.born)
+        return old.superseded_by == new.id and self.has_empty_validity and is_edit
+
+    def in_format_3(self, previous: Entry | None, version: int, is_old: bool) -> OldRow:
+        """With a uid, and with the ticks of its changes as well as they can be told."""
+        entry, stamps = self.entry, dict[str, int]()
+        uid = f"{entry.born:014x}{digest(self.name.encode(), b'%d' % entry.born).hex()[:12]}"
+        if previous:
+            # What differs from the version before was changed by the edit that made this one.
+            edited = differences(previous._replace(valid_until=None), entry).keys() & STAMPED
+            uid, stamps = (
+                previous.uid,
+                read_stamps(previous.stamps) | dict.fromkeys(edited, version),
+            )
+        own = {name: getattr(self, f"{name}_changed") for name in ("importance", "cues", "shared")}
+        if not is_old:
+            own |= dict.fromkeys(("kind", "category", "valid_from", "valid_until"), self.changed)
+            stamps["status"] = self.changed
+        stamps |= {name: tick for name, tick in own.items() if not previous or tick > version}
+        if is_old:
+            stamps["valid_until"] = 0
+        if entry.status in ("approved", "superseded"):
+            stamps["approved"] = LONG_AGO
+        if entry.status == "superseded" and not is_old:
+            stamps["superseded"] = self.changed
+        elif entry.status == "approved" and not entry.ended:
+            decided = ticks(entry.decided or entry.created) + 10**6  # It has whole seconds only.
+            stamps["renewed"] = self.changed if self.changed > max(decided, version) else 0
+        return OldRow(entry._replace(uid=uid).stamped(**stamps), None, version, is_old)
+
+    def in_format_4(self, previous: Entry | None) -> Entry:
+        old = self.entry
+        words = max(map(old.stamp, WORDS_FIELDS))
+        if previous:
+            is_reworded = previous.words != old.words
+            words = max(words, self.version if is_reworded else previous.stamp("words"))
+        # A rejection outlives a forget of undecided proposals, and no other housekeeping.
+        kept = max(old.stamp("approved"), old.stamp("renewed"), int(old.status == "rejected"))
+        stamps = picked(read_stamps(old.stamps), [*STAMPED, "superseded"])
+        if self.is_old:  # If its successor was forgotten, no other copy may make it live again.
+            name = "superseded" if old.status == "superseded" else "status"
+            stamps[name] = max([self.version, *stamps.values()]) + 1
+        born = previous.born if previous else old.born
+        approved = old.stamp("approved") and max(old.stamp("approved"), old.born)
+        entry = old._replace(stamps="", born=born, approved=approved, typed=approved and born)
+        shared = int(entry.shared and not entry.may_hold_secret)
+        return entry._replace(shared=shared).stamped(**stamps, words=words, kept=kept)
+
+
+class Upgrade:
+    """Fills a new store with the rows and blocks of an earlier release."""
+
+    def __init__(self, store: Store, rows: Iterable[OldRow], blocks: list[Record]) -> None:
+        self.store = store
+        self.rows = {row.entry.id: row for row in rows}
+        self.blocks = blocks
+
+    def run(self) -> None:
+        if not all(row.entry.born for row in self.rows.values()):
+            self.date_rows()
+        if not all(row.entry.uid for row in self.rows.values()):
+            self.identify_rows()
+        leftovers = self.store_entries()
+        self.store_forgetting(leftovers)
+        self.store.reindex()
+        self.store.owe_vacuum()
+
+    def date_rows(self) -> None:
+        """Format 1 kept whole seconds. The id tells apart rows of one second, in every copy alike."""
+        db, generations = self.store.db, Counter[object]()
+        decisions = """SELECT id, max(time) FROM log
+            WHERE action != 'flag' AND (action = 'undo' OR status != 'proposed') GROUP BY id"""
+        decided = {number: ticks(moment) for number, moment in db.execute(decisions)}
+        ended = set(db.column("SELECT id FROM log WHERE action = 'expire'"))
+        for number, row in self.rows.items():
+            born, tick = ticks(row.entry.created) + number % 1000, decided.get(number, 0)
+            entry = row.entry._replace(born=born, ended=int(number in ended))
+            twins = fingerprint(entry.text), entry.scope
+            self.rows[number] = OldRow(entry, None, 0, 0, generations[twins], tick, tick)
+            generations[twins] += 1
+
+    def identify_rows(self) -> None:
+        """Format 2 had no uids. Each chain of edits gets one."""
+        rows, edited_into = self.rows, dict[Any, int]()
+        for row in sorted(rows.values(), key=lambda row: (row.entry.born, row.name)):
+            if row.former in rows and rows[row.former].was_edited_into(row.entry):
+                edited_into[row.former] = row.entry.id
+        self.rows = {}
+        # Chains are followed from their first rows. Rows whose links form a ring come last.
+        for first in [*sorted(rows.keys() - edited_into.values()), *rows]:
+            number: int | None = first
+            previous, version = None, rows[first].entry.born
+            while number and number not in self.rows:
+                row, following = rows[number], edited_into.get(number)
+                lost_successor = row.has_empty_validity and row.entry.superseded_by not in rows
+                is_old = lost_successor or (following is not None and following not in self.rows)
+                self.rows[number] = row.in_format_3(previous, version, is_old)
+                decided = ticks(row.entry.decided or row.entry.created)
+                previous, version = self.rows[number].entry, max(version + 1, row.changed, decided)
+                number = following
+
+    def store_entries(self) -> list[Entry]:
+        """The last version is the entry. Returns those whose successor had been forgotten."""
+        store, versions, leftovers = self.store, defaultdict(list), []
+        # Rewording a proposal approved nothing, so approved versions come last.
+        for row in sorted(
+            self.rows.values(), key=lambda row: (row.entry.stamp("approved") > 0, row.version)
+        ):
+            versions[row.entry.uid].append(row)
+        ids = {number: versions[row.entry.uid][-1].entry.id for number, row in self.rows.items()}
+        last_tick = 0
+        for rows in versions.values():
+            entry = rows[0].in_format_4(None)
+            for row in rows[1:]:
+                logged = store.db.value("SELECT min(time) FROM log WHERE id = ?", row.entry.id)
+                wording = entry._replace(id=ids[entry.id])
+                replaced = logged or stamp_of_tick(row.version)
+                store.put(wording, "wordings", logged_as=entry.id, replaced=replaced)
+                entry = row.in_format_4(entry)
+            # A link to a forgotten entry stays, so that `show` can say so.
+            links = (entry.superseded_by, entry.replaces)
+            entry = entry.relinked({link: ids.get(link or 0, link) for link in links})
+            store.put(store.screened(entry))
+            last_tick = max(last_tick, entry.last_tick)
+            if rows[-1].is_old:
+                leftovers.append(entry)
+        store.reserve_ids(max(ids, default=0))
+        store.tick(last_tick)
+        for number in store.ids_unlike_log():
+            if entry_found := store.find(number):
+                store.log_state(entry_found, "migrate")
+        return leftovers
+
+    def store_forgetting(self, leftovers: list[Entry]) -> None:
+        """What the earlier release kept stays, whatever its blocks would mean today."""
+        store = self.store
+        tombstones, blocks = self.read_blocks(store.db, self.blocks)
+        Forgotten.write(store, (), blocks)
+        forgotten, entries = Forgotten(store), {entry.uid: entry for entry in store.select()}
+        tombstones = [t for t in tombstones if not (t.uid in entries and t.buries(entries[t.uid]))]
+        # Release 1.3.0 forgot one version at a time, and left the earlier ones of the same text.
+        doomed = {entry.uid for entry in leftovers if forgotten.found("text", entry.text)}
+        sparing = [
+            block._replace(spared=block.hash_of("spared", entry.text, entry.uid))
+            for entry in (entries.values() if blocks else ())
+            for block in forgotten.blocks_taking(entry)
+        ]
+        Forgotten.write(store, [*tombstones, *map(Tombstone, doomed)], sparing)
+        if doomed:
+            store.erase(lambda entry: entry.uid in doomed)
+        if any(map(Forgotten(store).covers, store.select())):
+            raise MemstoreError("the upgrade would lose an entry; please report this")
+
+    @staticmethod
+    def read_blocks(db: Connection, records: list[Record]) -> tuple[list[Tombstone], list[Block]]:
+        forgot_approved = set(
+            db.column(
+                """SELECT time FROM log AS own WHERE action = 'forget' AND EXISTS
+            (SELECT 1 FROM log WHERE id = own.id AND status = 'approved')"""
+            )
+        )
+        whole_sources = {record["source"] for record in records if not record["text"]}
+        tombstones, blocks = [], []
+        for record in records:
+            old = {name: v.hex() if isinstance(v, bytes) else v for name, v in record.items()}
+            if "tick" not in old:  # Format 1 has only the time, and the log may have a later one.
+                logged = db.value("SELECT max(time) FROM log WHERE id = ?", old["id"]) or ""
+                old["tick"] = ticks(max(old["time"], logged if old["text"] else "")) + 999_999
+                old["changed"] = old["tick"] + bool(old["lifted"])
+            block = Block(**picked(old, Block._fields))._replace(spared="", words=None)
+            if block.lifted > LIFTED_BY_TEXT:  # It was left by --no-block.
+                block = block._replace(lifted=LIFTED, passing=1)
+            if not old.get("uid"):
+                # A nightly forget of a source's undecided proposals must take no approved copy.
+                was_narrowed = record["source"] and record["source"] not in whole_sources
+                if not was_narrowed or block.time in forgot_approved:
+                    block = block._replace(words=block.text)
+            elif not old["whole"]:  # One version was forgotten, and the entry went on.
+                rank = old["version"] + APPROVED_RANK * ("approved:" in old["change_times"])
+                tombstones.append(Tombstone(old["uid"], f"words:{rank}", block.passing))
+            elif old["seen"] is not None:
+                tombstones.append(Tombstone(old["uid"], f"kept:{old['seen']}", block.passing))
+                block = block._replace(housekeeping=1)
+            else:
+                tombstones.append(Tombstone(old["uid"], "", block.passing))
+                if old["until"] > block.tick and not old["is_first_scope"]:
+                    block = block._replace(words=old["words"])
+            blocks.append(block)
+        return tombstones, blocks
+
+
+# -- Migration -------------------------------------------------------------------------------------
+
+BEFORE_UPGRADE = "-before-upgrade"
 
 
 def format_version(db: Connection) -> int:
@@ -3148,43 +3795,98 @@ def format_version(db: Connection) -> int:
     if owner not in (0, APPLICATION_ID):
         raise MemstoreError(NOT_OURS)
     version: int = db.value("PRAGMA user_version") if owner else 0
-    if version > len(MIGRATIONS):
+    if version > STORE_FORMAT:
         raise MemstoreError(f"it was written by a memstore newer than {__version__}; upgrade")
     return version
 
 
-def migrate(store: Store) -> None:
-    # Asked again under the lock, since another run may have got here first.
-    version = format_version(store.db)
-    legacy = take_legacy_entries(store.db) if version == 0 else None
-    actions = list(chain.from_iterable(MIGRATIONS[version:]))
-    for action in actions:
-        if isinstance(action, str):
-            store.db.execute(action)
-    store.db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+def migrate(store: Store, version: int) -> None:
+    """Take the entries and blocks out of an earlier format, and store them in today's tables."""
+    db, tables = store.db, store.db.tables()
+    legacy = LegacyStore(db) if tables and not version else None
+    rows, blocks, highest_id = list[OldRow](), [], 0
     if legacy:
-        replay_legacy_entries(store, *legacy)
-    for action in dict.fromkeys(actions):
-        if callable(action):
-            action(store)
+        rows, highest_id = list(map(OldRow, legacy.entries.values())), legacy.highest_id
+    elif version:
+        rows = list(map(OldRow.read, db.records("SELECT * FROM entries ORDER BY id")))
+        blocks, highest_id = db.records("SELECT * FROM blocks"), store.highest_id()
+        if version == 1:  # It listed apart what its snapshots may still hold.
+            for text in db.column("SELECT DISTINCT fingerprint FROM unscrubbed"):
+                key = digest(b"", b"text", text).hex()
+                blocks.append(Block(key, "", now(), ticks(), key, lifted=3)._asdict())
+        for table in ("entries", "blocks", "unscrubbed", "search"):
+            db.execute(f"DROP TABLE IF EXISTS {table}")
+    # Tables that the operator added stay, under another name if we now need theirs.
+    for table in db.tables():
+        if table.lower() in (("wordings", "projects", "tombstones") if version else TABLES):
+            db.execute(f"ALTER TABLE {table} RENAME TO {table}_before_{2 if version else '1_2'}")
+    for statement in SCHEMA.split(";"):  # `executescript` would end the transaction.
+        db.execute(statement)
+    if not tables:
+        return
+    if legacy:
+        legacy.write_log(store)
+    store.reserve_ids(highest_id)
+    Upgrade(store, rows, blocks).run()
+    owner = os.path.realpath(store.path)
+    if version == 2 and (folder := store.setting("sync_folder")):
+        db.put("sync_files", {"path": own_sync_file(store.path, folder), "owner": owner})
+    elif last_file := db.value("SELECT path FROM sync_files ORDER BY synced DESC"):
+        store.put_setting("sync_folder", os.path.dirname(last_file))
+    if version == 1 and os.path.lexists(folder := snapshot_folder(store.path)):
+        newest = os.path.basename(max(files_in(folder, ".*"), default=""))
+        is_owed = any(block["lifted"] == 3 for block in blocks)
+        db.put(
+            "folders",
+            {"path": os.path.realpath(folder), "owner": owner, "newest": newest, "owed": is_owed},
+        )
+
+
+def migrated_store(db: Connection, path: str, *, snapshot: bool = False) -> Store:
+    """Bring a store to today's format in one transaction, or close it untouched."""
+    store, copy = Store(db, path), ""
+    try:
+        if format_version(db) < STORE_FORMAT:
+            with db.transaction():
+                # Asked again under the lock, since another run may have got here first.
+                if (version := format_version(db)) < STORE_FORMAT:
+                    if snapshot and db.tables():
+                        copy = new_snapshot_name(path, BEFORE_UPGRADE)
+                        write_copy(path, copy)
+                    migrate(store, version)
+            copy = ""
+            # What an older version deleted is still in the file. A later write can finish this.
+            with suppress(sqlite3.OperationalError):
+                store.vacuum_if_owed()
+    except BaseException as error:
+        db.close()
+        if copy:
+            remove_files(copy)
+            with suppress(OSError):
+                os.rmdir(os.path.dirname(copy))
+        if isinstance(error, MemstoreError):
+            raise MemstoreError(f"{path} was left untouched: {error}") from None
+        raise
+    return store
 
 
 # -- Opening ---------------------------------------------------------------------------------------
 
-
 Opener = Callable[[str], Store]
 
 
-def open_store(path: str, *, patience: float = PATIENCE_SECONDS) -> Store:
+def open_store(path: str, *, patience: float = PATIENCE_SECONDS, snapshot: bool = True) -> Store:
+    """`snapshot` says whether a migration first leaves a copy of the file as it was."""
     if os.path.isdir(path):
         raise MemstoreError(f"{path} is a folder; name a file, such as memstore.db inside it")
     if not os.path.exists(path):
         with suppress(FileExistsError):
             create_private_file(os.path.realpath(path))
     try:
-        return migrated_store(connect(path, patience), path)
-    except sqlite3.OperationalError as error:
-        if not (holds_data(path) and re.search("readonly|unable to open", str(error))):
+        return migrated_store(connect(path, patience), path, snapshot=snapshot)
+    except (sqlite3.OperationalError, OSError) as error:
+        is_unwritable = isinstance(error, OSError) or re.search("readonly|unable to o", str(error))
+        if not (holds_data(path) and is_unwritable):
             raise
     # An older store where nothing can be written still answers, from a copy.
     store = copy_to_memory(path)
@@ -3201,7 +3903,7 @@ def peek(path: str) -> Store:
 
 def needs_migration(path: str) -> bool:
     with suppress(MemstoreError), closing(connect(path)) as db:
-        return format_version(db) < len(MIGRATIONS)
+        return format_version(db) < STORE_FORMAT
     return False
 
 
@@ -3216,122 +3918,17 @@ def copy_to_memory(path: str) -> Store:
     with closing(connect(path)) as original, original.transaction(write=False):
         if not original.value("SELECT count(*) FROM sqlite_master"):
             raise MemstoreError(f"{path} is an empty database, not a memstore; check the path")
-        copy = connect(":memory:")
-        with closed_on_failure(copy):
+        with ExitStack() as on_failure:
+            copy = on_failure.enter_context(closing(connect(":memory:")))
             copy.execute(f"PRAGMA page_size = {original.value('PRAGMA page_size')}")
             original.backup(copy)
+            on_failure.pop_all()
     return migrated_store(copy, path)
-
-
-@contextmanager
-def closed_on_failure(db: Connection) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        db.close()
-        raise
-
-
-def holds_data(path: str) -> bool:
-    return os.path.exists(path) and os.path.getsize(path) > 0
-
-
-def create_private_file(path: str) -> None:
-    missing = [os.path.dirname(path)]
-    while not os.path.exists(missing[-1]):
-        if missing[-1] == os.path.dirname(missing[-1]):
-            raise MemstoreError(f"there is no drive {missing[-1]}; connect it, or check the path")
-        missing.append(os.path.dirname(missing[-1]))
-    # os.makedirs would give the mode to the last folder alone.
-    for folder in reversed(missing[:-1]):
-        with suppress(FileExistsError):
-            os.mkdir(folder, 0o700)
-    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-
-
-def migrated_store(db: Connection, path: str) -> Store:
-    """Bring a store to the current format in one transaction, or close it untouched."""
-    store = Store(db, path)
-    try:
-        with closed_on_failure(db):
-            if format_version(db) < len(MIGRATIONS):
-                with db.transaction():
-                    migrate(store)
-                # What an older version deleted is still in the file. A later write can finish this.
-                with suppress(sqlite3.OperationalError):
-                    store.vacuum_if_owed()
-    except MemstoreError as error:
-        raise MemstoreError(f"{path} was left untouched: {error}") from None
-    return store
 
 
 # -- Changing entries ------------------------------------------------------------------------------
 
-
-def require_status(entry: Entry, verb: str, *statuses: str) -> None:
-    if entry.status not in statuses:
-        ways_out = {
-            "proposed": "approve or reject it",
-            "approved": "supersede, expire or forget it",
-            "rejected": "approve or forget it",
-            "superseded": f"see its replacement, entry {entry.superseded_by}",
-        }
-        problem = f"can't {verb} entry {entry.id}, which is {entry.status}"
-        raise MemstoreError(f"{problem}; {ways_out[entry.status]}")
-
-
-def approved_twin(store: Store, entry: Entry, replacing: Entry | None = None) -> Entry | None:
-    for twin in store.twins(entry):
-        if twin != replacing and twin.stands:
-            return twin
-    return None
-
-
-def to_be_replaced(store: Store, entry: Entry) -> list[Entry]:
-    """What approving it supersedes: the entry that it names, and its project's last handoff."""
-    found = [store.current(named) for named in list(store.select(ids=[entry.replaces or 0]))]
-    if entry.is_handoff and (entry.valid_from or "") <= now():
-        handoffs = store.select(categories=["handoff"], live_at=now(), kind="fact")
-        found += (other for other in handoffs if other.scope == entry.scope)
-    return [
-        old for old in dict.fromkeys(found) if old.status == "approved" and old.uid != entry.uid
-    ]
-
-
-def is_outdated_handoff(store: Store, entry: Entry, *statuses: str) -> bool:
-    """Whether its project has a later one with one of these statuses."""
-    handoffs = store.select(categories=["handoff"], kind="fact") if entry.is_handoff else ()
-    rivals = (
-        other for other in handoffs if other.scope == entry.scope and other.status in statuses
-    )
-    return any((other.dated, other.uid) > (entry.dated, entry.uid) for other in rivals)
-
-
-def successor_draft(old: Entry, text: str) -> Entry:
-    """What a replacement inherits. Evidence belongs to the words: only the same text keeps it."""
-    draft = old._replace(text=text, valid_until=None if old.is_over else old.valid_until, ended=0)
-    if fingerprint(text) == fingerprint(old.text):
-        return draft
-    cleared: Record = dict.fromkeys(("source_id", "said_at", "valid_from", "cues"))
-    return draft._replace(**cleared, quote=text, origin="stated", sensitive=0, shared=0)
-
-
-def timed(entry: Entry, fields: Record, tick: int) -> Entry:
-    """The entry with these fields, and with a note of when they were set.
-
-    A field counts as set even if it had that value, since another machine may have changed it.
-    """
-    new = entry._replace(**fields)
-    names = {TIMED_AS[name] for name in fields if name in TIMED_AS}
-    if not entry.was_approved:
-        names -= set(WORDING_FIELDS)
-    if "superseded" in (entry.status, new.status):
-        names.add("superseded")
-    if fields.get("status") == "approved":
-        names.add("approved")
-    elif "valid_until" in fields and new.stands:
-        names.add("renewed")
-    return new.with_times(entry.times | dict.fromkeys(names, tick))
+HANDOFF_DAYS = 30
 
 
 class Editor:
@@ -3339,19 +3936,24 @@ class Editor:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.last_tick = 0
         # Every row that was written, with what it was before, so that a review can undo them.
         self.changes: list[Change] = []
 
-    @cached_property
-    def blocklist(self) -> Blocklist:
-        """Read once, since a command may write thousands of rows."""
-        return Blocklist(read_blocks(self.store.db))
+    @property
+    def replaced(self) -> list[Entry]:
+        return [new for _, new in self.changes if new.status == "superseded"]
 
-    def tick(self, *earlier: int) -> int:
-        """The time of a change. Whatever the clock says, it is after all that it builds on."""
-        self.last_tick = max(ticks(), max([self.last_tick, *earlier]) + 1)
-        return self.last_tick
+    @staticmethod
+    def require(entry: Entry, verb: str, *statuses: str) -> None:
+        if entry.status not in statuses:
+            ways_out = {
+                "proposed": "approve or reject it",
+                "approved": "supersede, expire or forget it",
+                "rejected": "approve or forget it",
+                "superseded": f"see its replacement, entry {entry.superseded_by}",
+            }
+            problem = f"can't {verb} entry {entry.id}, which is {entry.status}"
+            raise MemstoreError(f"{problem}; {ways_out[entry.status]}")
 
     def save(self, entry: Entry, action: str, before: Entry | None = None) -> Entry:
         saved = self.store.save(entry, action, before)
@@ -3359,137 +3961,121 @@ class Editor:
         return saved
 
     def change(self, entry: Entry, action: str, **fields: Any) -> Entry:
-        """Change a row in place."""
-        new = timed(entry, fields, self.tick(entry.last_change))
-        if entry._replace(**fields) != entry:
-            return self.save(new, action, entry)
-        if new != entry:
-            self.store.update(entry.id, change_times=new.change_times)
-        return new
+        """Set fields. Each is stamped even if it had that value, which another copy may lack."""
+        tick, new = self.store.tick(), entry._replace(**fields)
+        stamps = {STAMP_OF[name]: tick for name in fields if name in STAMP_OF}
+        if "words" in stamps or (new.status == "approved" and not new.approved):
+            new = new._replace(approved=tick if new.status == "approved" else 0)
+        if "source_id" in fields:
+            new = new._replace(typed=tick)
+        # What was shared is the old text, and a secret is never shared.
+        is_reworded = fingerprint(new.text) != fingerprint(entry.text)
+        if new.shared and ((is_reworded and "shared" not in fields) or new.may_hold_secret):
+            new, stamps["shared"] = new._replace(shared=0), tick
+        if fields.get("status") == "approved" or ("valid_until" in fields and new.stands):
+            stamps["kept"] = tick
+        elif new.status == "rejected":
+            # A rejection outlives a forget of undecided proposals, and no other housekeeping.
+            stamps["kept"] = entry.stamp("kept") or 1
+        return self.save(new.stamped(**stamps), action, entry)
 
-    def new_row(self, base: Entry, fields: Record) -> Entry:
-        """The next version of `base` or, if that has no uid, the first of a new entry."""
-        draft = base._replace(**fields)
-        same_text, scopes = self.store.select(fingerprint=fingerprint(draft.text)), scopes_of(draft)
-        twins = [row for row in same_text if row.uid != base.uid and scopes & scopes_of(row)]
-        blocks = self.blocklist.blocks_on(draft)
-        earlier = (row.last_change for row in (base, *twins))
-        version = self.tick(*earlier, *(block.tick for block in blocks))
-        if base.uid:
-            # Two machines whose clocks are behind would give different edits the very same tick.
-            version = self.last_tick = version + digest(repr(fields).encode())[0]
-        return unshared_if_secret(timed(base, fields, version))._replace(
-            uid=base.uid or f"{version:014x}{os.urandom(6).hex()}",
-            version=version,
-            born=version,
-            follows=max([twin.version for twin in twins], default=0),
-        )
+    def change_all(self, entry: Entry, action: str, **fields: Any) -> Entry:
+        """Change an entry and its twins of the same status, since people see them as one."""
+        for twin in self.store.twins(entry):
+            if twin.status == entry.status and not twin.is_over:
+                self.change(twin, action, **fields)
+        return self.change(entry, action, **fields)
 
-    def new_entry(self, draft: Entry, **fields: Any) -> Entry:
-        base = draft._replace(uid="", change_times="", is_old=0, first_scope=None)
-        return self.new_row(base, fields)
-
-    def new_version(self, entry: Entry, fields: Record, actions: tuple[str, str]) -> Entry:
-        """Write the fields as a new row. `actions` name the old and the new row in the log."""
-        if fingerprint(fields.get("text", entry.text)) != fingerprint(entry.text):
-            fields = {"shared": 0, **fields}  # What was shared is the old words.
-        new = self.new_row(entry, fields)
-        if new.status == "proposed":
-            entry = self.store.renumber(entry)  # A proposal keeps its id.
-        else:
-            new = new._replace(id=self.store.highest_id() + 1)
-        new = new._replace(former=entry.id)
-        old = as_old_version(entry, new, new.id)
-        if entry.status != "approved":
-            self.save(old, actions[0], entry)
-        new = self.save(new, actions[1])
-        if entry.status == "approved":
-            self.save(old, actions[0], entry)
-        return new
-
-    def refuse_approved_twin(self, entry: Entry, replacing: Entry | None = None) -> None:
-        if twin := approved_twin(self.store, entry, replacing):
+    def refuse_twins(self, draft: Entry, *replaced: Entry, proposed: bool = True) -> None:
+        if twin := self.store.live_twin(draft, *replaced, *self.store.to_be_replaced(draft)):
             raise MemstoreError(f"entry {twin.id} already says that; supersede it to change it")
-
-    def refuse_twins(self, draft: Entry, replacing: Entry | None) -> None:
-        self.refuse_approved_twin(draft, replacing)
-        for twin in self.store.twins(draft):
+        for twin in self.store.twins(draft) if proposed else ():
             if twin.status == "proposed":
                 way_out = f"`memstore approve {twin.id}`"
                 raise MemstoreError(f"that is already proposed; accept it: {way_out}")
 
-    def queue(self, candidates: Iterable[Entry], parts: dict[Entry, list[str]]) -> dict[str, int]:
+    def queue(self, candidates: Iterable[Candidate], *, is_import: bool = True) -> dict[str, int]:
         """Store as proposals those that are neither known nor forgotten."""
         counts = dict.fromkeys(("proposed", "duplicate", "blocked"), 0)
-        imported_quotes, created = cache(self.quotes_from), now()
+        forgotten, created = Forgotten(self.store), now()
         for candidate in candidates:
-            quotes = [candidate.quote, *parts.get(candidate, ())]
-            source = candidate.source_id or ""
-            is_known = self.is_stored(candidate)
-            if not is_known and (candidate in parts or former_source(source) != source):
-                known = imported_quotes(former_source(source), candidate.scope)
-                is_known = not known.isdisjoint(map(fingerprint, quotes))
-            if is_known:
+            entry, uid = candidate.entry, os.urandom(13).hex()
+            if is_import:
+                item = (
+                    entry.text,
+                    entry.quote,
+                    entry.source_id,
+                    forgotten.scope_keys(entry.scope)[0],
+                )
+                uid = digest("\0".join(part or "" for part in item).encode()).hex()[:26]
+            # After `unblock`, the same item comes back as another entry.
+            while not (is_stored := self.store.count(uid=uid)) and uid in forgotten.by_uid:
+                uid = digest(uid.encode()).hex()[:26]
+            if self.is_known(entry) or is_stored:
                 counts["duplicate"] += 1
-            elif self.blocklist.stops_import(candidate, quotes[1:]):
+            elif forgotten.stops_import(candidate):
                 counts["blocked"] += 1
             else:
-                self.save(self.new_entry(candidate._replace(created=created)), "propose")
+                entry = entry._replace(uid=uid, born=self.store.tick(), created=created)
+                self.save(entry if is_import else entry._replace(said_at=created), "propose")
                 counts["proposed"] += 1
         return counts
 
-    def is_stored(self, candidate: Entry) -> bool:
-        same_text = self.store.select(fingerprint=fingerprint(candidate.text))
-        twins = [row for row in same_text if (candidate.scope or "-") in scopes_of(row)]
+    def is_known(self, draft: Entry) -> bool:
+        twins = self.store.twins(draft)
         for twin in twins:
-            if twin.status == "proposed" and twin.on_path and candidate.kind == "correction":
-                self.widen(twin, candidate)
-        if candidate.replaces:  # A fact can change back to what it once was.
-            twins = [row for row in twins if row.status != "superseded" and not row.is_over]
-        return bool(twins)
+            if twin.status == "proposed" and twin.on_path and draft.kind == "correction":
+                self.widen(twin, draft)
+        if draft.is_handoff:  # Work can stop at the same place again.
+            twins = [twin for twin in twins if twin.dated > days_from_now(-HANDOFF_DAYS)]
+        if draft.replaces or draft.is_handoff:  # And a fact can change back to what it once was.
+            return any(twin.status != "superseded" and not twin.is_over for twin in twins)
+        return bool(twins or self.store.twins(draft, earlier=True))
 
     def widen(self, rule: Entry, twin: Entry) -> None:
         """Rules files in two folders may have the same rule, which is then tied to both."""
         globs = [glob.strip() for tied in (rule, twin) for glob in (tied.on_path or "").split(", ")]
-        if not (rule.change_times or twin.on_command):
+        if not (rule.stamps or twin.on_command):
             on_path = ", ".join(dict.fromkeys(globs)) if twin.on_path else None
             if on_path != rule.on_path and len(on_path or "") <= FIELDS["on_path"].longest:
                 self.save(rule._replace(on_path=on_path), "edit", rule)
 
-    def quotes_from(self, source: str, scope: str | None) -> set[bytes]:
-        """What release 1.3.0 imported from a file. Its wording of the same items may differ."""
-        rows = self.store.select(sources=spellings(source), scopes=spellings(scope or ""))
-        return {fingerprint(row.quote) for row in rows}
+    def create(self, draft: Entry, action: str, status: str) -> Entry:
+        """Store what the operator typed, which no block stops."""
+        tick, is_approved = self.store.tick(), status == "approved"
+        given = picked(draft._asdict(), (*PROPOSAL_FIELDS, "shared"))
+        entry = Entry(**given, status=status, created=now(), uid=os.urandom(13).hex())
+        entry = entry._replace(born=tick, typed=tick).stamped(words=tick)
+        if is_approved:
+            entry = entry._replace(approved=tick, decided=now()).stamped(status=tick, kept=tick)
+        return self.save(entry, action)
 
     def add(self, draft: Entry, replacing: Entry | None = None) -> Entry:
-        """Store the operator's own words, perhaps in the place of another entry."""
-        draft = draft._replace(id=0, status="proposed", created=now(), replaces=None, former=None)
+        """Store the operator's own words as live, perhaps in the place of another entry."""
+        draft, replaced = draft._replace(id=0, replaces=None, ended=0), []
         if replacing:
-            require_status(replacing, "supersede", "approved")
-            draft = draft._replace(former=replacing.id)
-        self.refuse_twins(draft, replacing)
-        new = self.save(self.new_entry(draft, status="approved", decided=now()), "add")
-        return self.put_in_place(new, replacing)
+            self.require(replacing, "supersede", "approved")
+            replaced = [replacing, *self.store.twins(replacing)]
+        self.refuse_twins(draft, *replaced)
+        if draft.shared and draft.may_hold_secret:
+            draft = draft._replace(shared=0)
+        return self.put_in_place(self.create(draft, "add", "approved"), replacing)
 
     def approve(self, entry: Entry, replacing: Entry | None = None, **fields: Any) -> Entry:
         """Approve one entry, perhaps with other fields, perhaps in the place of another."""
         if "text" in fields:
-            require_status(entry, "reword", "proposed", "rejected")
-        require_status(entry, "approve", "proposed", "rejected", "approved")
-        fields |= differences(entry, with_fields(entry, fields)) | self.moved(entry, fields)
-        draft = entry._replace(**fields)
-        if fields.keys() & {"text", "scope"}:
-            self.refuse_twins(draft, replacing)
-        self.refuse_approved_twin(draft, replacing)
-        entry = self.rescreen(self.detach(entry) if entry.is_old else entry)
-        fields |= {"status": "approved", "decided": now()}
-        if entry.status == "approved":
-            fields["decided"] = entry.decided
-        if "text" in fields:
-            new = self.new_version(entry, {**fields, "created": now()}, ("reject", "add"))
-            return self.put_in_place(new, replacing)
-        former = replacing.id if replacing else entry.former
-        return self.put_in_place(self.change(entry, "approve", former=former, **fields), replacing)
+            self.require(entry, "reword", "proposed", "rejected")
+        self.require(entry, "approve", "proposed", "rejected", "approved")
+        fields |= differences(entry, with_fields(entry, fields))
+        draft, replaced = entry._replace(**fields), [replacing] if replacing else []
+        is_moved = (fingerprint(draft.text), draft.scope) != (fingerprint(entry.text), entry.scope)
+        if is_moved or entry.status != "approved":
+            self.refuse_twins(draft, *replaced, proposed=is_moved)
+        decided = entry.decided if entry.status == "approved" else now()
+        new = self.change_all(
+            self.rescreen(entry), "approve", status="approved", decided=decided, **fields
+        )
+        return self.put_in_place(new, replacing)
 
     def approve_in_bulk(
         self, proposals: list[Entry], **fields: Any
@@ -3501,12 +4087,15 @@ class Editor:
         if not fields:
             proposals = sorted(proposals, key=lambda e: e.id if e.is_handoff else index_key(e))
         for proposal in proposals:
-            entry = self.rescreen(proposal)
+            entry = self.store.find(proposal.id, status="proposed")
+            if not entry:
+                continue  # It was approved as the twin of an entry that was named.
+            entry, replaced = self.rescreen(entry), self.store.to_be_replaced(entry)
             if entry.sensitive:
                 held_back.append((entry, "sensitive"))
-            elif is_outdated_handoff(self.store, entry, "approved"):
-                held_back.append((entry, "older than its project's handoff"))
-            elif twin := approved_twin(self.store, entry):
+            elif entry.is_handoff and any(old.recency > entry.recency for old in replaced):
+                held_back.append((entry, "older than its branch's handoff"))
+            elif twin := self.store.live_twin(entry, *replaced):
                 held_back.append((entry, f"same as entry {twin.id}"))
             else:
                 entry = self.change(entry, "approve", status="approved", decided=now(), **fields)
@@ -3518,18 +4107,31 @@ class Editor:
     def put_in_place(self, new: Entry, replacing: Entry | None) -> Entry:
         """Supersede what an entry that has just gone live replaces."""
         if replacing:
-            self.supersede(replacing, new)
-        if new.replaces or (new.is_handoff and new.stands):
-            for old in to_be_replaced(self.store, new):
-                self.supersede(old, new)
-                new = self.change(new, "approve", former=new.former or old.id)
-        return self.change(new, "approve", replaces=None) if new.replaces else new
+            self.require(replacing, "supersede", "approved")
+            if replacing.id == new.id:
+                raise MemstoreError(f"entry {new.id} can't replace itself; name the older entry")
+        named = [replacing] if replacing else []
+        named += self.store.to_be_replaced(new) if new.replaces or new.stands else ()
+        replaced = {old.id: old for entry in named for old in (*self.store.twins(entry), entry)}
+        replaced = {
+            n: old for n, old in replaced.items() if old.status == "approved" and n != new.id
+        }
+        if new.replaces:
+            new = self.change(new, "approve", replaces=None)
+        if not replaced:
+            return new
+        tick = self.store.tick()
+        for number in replaced:
+            self.supersede(self.store.get(number), new, tick)
+        # The same tick says that the successor is not superseded. So if two machines each replace
+        # one entry with the other, the later command holds, and one of the two stays live.
+        successor = new.stamped(superseded=tick)
+        if not new.is_handoff and any(map(self.store.flags, replaced.values())):
+            successor = successor._replace(sensitive=1)
+        return self.save(successor, "flag", new)
 
-    def supersede(self, old: Entry, new: Entry) -> Entry:
-        """End the old entry's validity where that of the new one, already approved, begins."""
-        require_status(old, "supersede", "approved")
-        if old.id == new.id:
-            raise MemstoreError(f"entry {old.id} can't replace itself; name the older entry")
+    def supersede(self, old: Entry, new: Entry, tick: int) -> None:
+        """End the old entry's validity where that of the new one begins."""
         if new.valid_from and new.valid_from > now() and new.valid_from != old.valid_from:
             raise MemstoreError(
                 f"a replacement that starts in the future ({new.valid_from}) would leave neither"
@@ -3537,96 +4139,72 @@ class Editor:
                 " `memstore edit ID --until WHEN`"
             )
         handover = max(new.valid_from or min(new.dated, now()), old.valid_from or "")
-        end = min(handover, old.valid_until or handover)
-        return self.change(
-            old, "supersede", status="superseded", superseded_by=new.id, valid_until=end
-        )
+        ended = old.superseded(new.id, min(handover, old.valid_until or handover))
+        self.save(ended.stamped(superseded=tick), "supersede", old)
+
+    def reinstate(self, old: Entry) -> Entry:
+        """Undo its superseding."""
+        tick = self.store.tick()
+        return self.save(old.unsuperseded().stamped(superseded=tick, kept=tick), "undo", old)
 
     def reject(self, entry: Entry) -> Entry:
-        require_status(entry, "reject", "proposed")
-        return self.change(entry, "reject", status="rejected", decided=now())
+        self.require(entry, "reject", "proposed")
+        entry = self.store.get(entry.id)  # It may just have been rejected as another's twin.
+        return self.change_all(entry, "reject", status="rejected", decided=now())
 
     def expire(self, entry: Entry) -> Entry:
-        require_status(entry, "expire", "approved")
+        self.require(entry, "expire", "approved")
         end = min(now(), entry.valid_until or now())
         start = {"valid_from": end} if (entry.valid_from or "") > end else {}
-        return self.change(entry, "expire", **start, valid_until=end, ended=1)
+        return self.change_all(entry, "expire", **start, valid_until=end, ended=1)
 
     def edit(self, entry: Entry, fields: Record) -> Entry:
-        """Change fields in place where nothing of the past is lost by it, else make a version."""
-        require_status(entry, "edit", "proposed", "approved")
+        self.require(entry, "edit", "proposed", "approved")
         changes = differences(entry, amended(entry, fields))
         if "valid_until" in changes:
             changes["ended"] = 0
         fields = fields | changes
+        # The kind and the tie go together, so that a merge can't give a fact a tie.
         if any(fields.get(name) for name in TIE_FIELDS):
             fields["kind"] = "correction"
         elif fields.get("kind") == "fact":
             fields |= dict.fromkeys(TIE_FIELDS)
         draft = entry._replace(**fields)
-        needs_version = changes.keys() - {*LOGGED_FIELDS, "cues", "ended"}
-        if needs_version - {"kind", "category", *TIE_FIELDS}:
-            self.refuse_twins(draft, entry)
+        if (fingerprint(draft.text), draft.scope) != (fingerprint(entry.text), entry.scope):
+            self.refuse_twins(draft)
         elif entry.is_over and draft.stands:
-            self.refuse_approved_twin(entry)
-        if entry.status == "proposed":  # It has no past to keep, unless its wording changes.
-            needs_version &= set(WORDING_FIELDS)
-            fields |= self.moved(entry, fields)
-        if needs_version:
-            new = self.new_version(entry, fields, ("edit", "edit"))
-        else:
-            new = self.change(entry, "edit", **fields)
+            self.refuse_twins(draft, proposed=False)
+        new = self.change_all(entry, "edit", **fields)
         return self.put_in_place(new, None) if new.stands else new
-
-    def moved(self, proposal: Entry, fields: Record) -> Record:
-        """A proposal that gets another scope notes its first, so that it is not queued again."""
-        if fields.get("scope", proposal.scope) == proposal.scope:
-            return {}
-        return {"first_scope": proposal.first_scope or proposal.scope or "-"}
 
     def share(self, entry: Entry, shared: bool) -> Entry:
         """Let a flagged entry through --no-sensitive, or stop that."""
-        if shared and may_hold_secret(entry):
+        if shared and entry.may_hold_secret:
             raise MemstoreError(f"entry {entry.id} looks like a secret, which is never shared")
         entry = self.rescreen(entry)
-        if shared and not entry.sensitive:
+        if shared and not any(twin.sensitive for twin in (entry, *self.store.twins(entry))):
             return entry
-        return self.change(entry, "edit", shared=int(shared))
+        return self.change_all(entry, "edit", shared=int(shared))
 
     def rescreen(self, entry: Entry) -> Entry:
         if entry.sensitive or not self.store.flags(entry):
             return entry
         return self.change(entry, "flag", sensitive=1)
 
-    def detach(self, row: Entry) -> Entry:
-        """Make a row an entry of its own, so that it can have a status of its own.
-
-        Other stores keep the row in its former place. `born` lets a forget of either copy find the
-        other, and `follows` keeps a merge from joining the two entries again.
-        """
-        new = self.new_entry(row)
-        follows = max(new.follows, self.store.current(row).version)
-        new = new._replace(born=row.born, follows=follows)
-        self.store.update(row.id, **differences(row, new))
-        return new
-
     def undo(self, changes: list[Change]) -> list[Entry]:
         """Take back a decision, unless another run has built on it."""
-        names = (*LOGGED_FIELDS, "kind", *TIE_FIELDS, "scope", "shared", "replaces", "former")
-        first: dict[int, Entry | None] = {}
-        for before, after in changes:
-            first.setdefault(after.id, before)
+        names = (*LOGGED_FIELDS, "text", "kind", *TIE_FIELDS, "scope", "shared", "replaces")
+        first = {after.id: before or after for before, after in reversed(changes)}
         undone = []
         for number, after in {after.id: after for _, after in changes}.items():
-            current, before = self.store.find(number), first[number]
-            if not current or not differences(after, current).keys().isdisjoint(names):
+            current = self.store.find(number)
+            if not current or picked(differences(after, current), names):
                 raise MemstoreError(f"entry {number} has changed since, and stays as it is")
-            if before:
-                fields = differences(current, before)
-                restored = {name: fields[name] for name in (*names, "is_old") if name in fields}
+            if current.status == "superseded":
+                undone.append(self.reinstate(current))
+            else:
+                restored = picked(differences(current, first[number]), names)
                 undone.append(self.change(current, "undo", **restored))
-            else:  # The wording that the operator typed stays, as rejected.
-                self.change(self.detach(current), "undo", status="rejected", decided=now())
         return undone
 
 
@@ -3853,8 +4431,8 @@ class Meaning(NamedTuple):
 
 # This part looks after the other copies of the store: snapshots, backups and sync files. A forget
 # must reach them all, and can be killed midway. So it works in two halves. One transaction deletes
-# the rows, leaves blocks, and notes which files are owed a scrub. `finish_erasure` then scrubs
-# those files, and every later write calls it in case something is still owed.
+# the rows, leaves tombstones and blocks, and notes which files are owed a scrub. `Scrubber.run` then
+# scrubs those files, and every later write calls it in case something is still owed.
 
 # -- Verification ----------------------------------------------------------------------------------
 
@@ -3863,23 +4441,17 @@ def file_problems(db: Connection) -> list[str]:
     # Newer versions of SQLite check the search index here too. That has its own check and cure.
     findings = db.column("PRAGMA integrity_check")
     found = [line for line in findings if line != "ok" and "fts5" not in line.lower()]
-    found += [f"the table {name} is missing" for name in TABLES if name not in table_names(db)]
+    found += [f"the table {name} is missing" for name in TABLES if name not in db.tables()]
     return [f"the file is damaged: {one_line(line)}" for line in found[:1]]
 
 
-def log_problems(db: Connection) -> list[str]:
-    columns = ", ".join(LOGGED_FIELDS)
-    logged = f"""SELECT id, {columns} FROM log WHERE action != 'forget'
-        AND seq IN (SELECT max(seq) FROM log WHERE id IS NOT NULL GROUP BY id)"""
-    stored = f"SELECT id, {columns} FROM entries"
-    ids = sorted({*db.column(f"{logged} EXCEPT {stored}"), *db.column(f"{stored} EXCEPT {logged}")})
+def entry_problems(store: Store) -> list[str]:
+    """The damage that can't be mended from the entries themselves."""
+    if problems := file_problems(store.db):
+        return problems
+    ids = store.ids_unlike_log()
     shown = ", ".join(map(str, ids[:10])) + (", ..." if len(ids) > 10 else "")
     return [f"the log disagrees with {counted(len(ids), 'entry')}: {shown}"] if ids else []
-
-
-def entry_problems(db: Connection) -> list[str]:
-    """The damage that can't be mended from the entries themselves."""
-    return file_problems(db) or log_problems(db)
 
 
 def index_is_sound(store: Store) -> bool:
@@ -3909,439 +4481,400 @@ def is_damaged(path: str) -> bool:
     return looks_damaged(path)
 
 
-# -- Files -----------------------------------------------------------------------------------------
-
-
-def files_in(folder: str, pattern: str) -> list[str]:
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    # On a stick or a share, macOS keeps the attributes of x.db in a file named ._x.db.
-    names = [name for name in names if not name.startswith("._")]
-    return [os.path.join(folder, name) for name in sorted(names) if re.fullmatch(pattern, name)]
-
-
-def patiently(change: Callable[..., None], *paths: str) -> None:
-    """Windows can't move or delete a file while a virus scanner or a sync tool has it open."""
-    for _ in range(40 if os.name == "nt" else 0):
-        with suppress(PermissionError):
-            change(*paths)
-            return
-        time.sleep(0.05)
-    change(*paths)
-
-
-def remove_files(*paths: str) -> None:
-    for path in paths:
-        with suppress(FileNotFoundError):
-            patiently(os.remove, path)
-
-
-def take_lock(descriptor: int) -> None:
-    """Until it is closed. It is done without where there are no locks, or after two seconds."""
-    with suppress(ImportError, OSError):
-        import fcntl
-
-        for _ in range(400):
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return
-            time.sleep(0.005)
-
-
-def remove_partials(path: str) -> None:
-    """What a killed `replace_file` left."""
-    folder, name = os.path.split(path)
-    remove_files(*files_in(folder, re.escape(f".{name}.") + r"\d+\.partial"))
-
-
-def replace_file(path: str, data: bytes) -> None:
-    """Readers see the old file or the new one. It is private, unless the old one was not."""
-    folder, name = os.path.split(path)
-    partial = os.path.join(folder, f".{name}.{os.getpid()}.partial")
-    remove_partials(path)
-    create_private_file(partial)
-    try:
-        with open(partial, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(OSError):
-            os.chmod(partial, os.stat(path).st_mode & 0o777)
-        patiently(os.replace, partial, path)
-    finally:
-        remove_files(partial)
-
-
-# -- Snapshot folders ------------------------------------------------------------------------------
+# -- Snapshots -------------------------------------------------------------------------------------
 
 # Snapshots lie in a folder beside the store, which may be a link to another disk. The store notes
 # each folder that it has used, so that a forget still finds them after the store or the link has
 # moved. A copy of the store has those notes too. It must not scrub the original's snapshots, so a
 # folder counts as foreign while the store that used it still exists.
 
-
-def snapshot_folder(path: str) -> str:
-    return os.path.realpath(path) + ".snapshots"
-
-
-def snapshots(folder: str) -> list[str]:
-    """Oldest first. A copy that the operator dropped into the folder is scrubbed like the rest."""
-    return list(filter(holds_data, files_in(folder, r".*\.db")))
-
-
-def folders_beside(path: str) -> list[str]:
-    """Beside the real file and, if `path` is a link, beside that."""
-    names = (snapshot_folder(path), path + ".snapshots")
-    return list(dict.fromkeys(os.path.realpath(name) for name in names if os.path.lexists(name)))
-
-
-def has_held_entries(file: str) -> bool:
-    with suppress(sqlite3.Error):
-        return highest_id_in(file) > 0
-    return True
-
-
-def snapshot_folders(store: Store) -> tuple[list[str], list[str]]:
-    """Where its snapshots were last seen, and where those of a store it was copied from are."""
-    own, foreign = folders_beside(store.path), []
-    at_hand = {os.path.basename(file) for folder in own for file in snapshots(folder)}
-    home = os.path.dirname(os.path.realpath(store.path))
-    for folder, owner, newest in list(store.db.execute("SELECT path, owner, newest FROM folders")):
-        if folder in own:
-            continue
-        came_along = newest in at_hand
-        is_another_store = holds_data(owner) and not os.path.samefile(owner, store.path)
-        if is_another_store and has_held_entries(owner):
-            if not came_along:
-                foreign.append(folder)
-        elif os.path.isdir(folder) or not (came_along or os.path.dirname(folder) == home):
-            own.append(folder)
-    return own, foreign
-
-
-def is_out_of_reach(store: Store, folder: str) -> bool:
-    """An empty folder elsewhere may be where a disk is mounted."""
-    if not os.path.isdir(folder):
-        return True
-    used = store.db.value("SELECT newest FROM folders WHERE path = ?", folder)
-    return bool(used) and folder != snapshot_folder(store.path) and not os.listdir(folder)
-
-
-def note_folder(store: Store, folder: str, **fields: Any) -> None:
-    known = store.db.records("SELECT * FROM folders WHERE path = ?", folder)
-    row = known[0] if known else {"path": folder, "newest": "", "owed": 0}
-    store.db.put("folders", dict(row, owner=os.path.realpath(store.path), **fields), "REPLACE")
-
-
-def drop_stale_folders(store: Store) -> None:
-    """Drop the notes of folders that were moved along with the store, or deleted."""
-    known = list(chain(*snapshot_folders(store)))
-    store.db.execute(f"DELETE FROM folders WHERE path NOT IN ({placeholders(len(known))})", known)
-
-
-def give_up_command(folder: str) -> str:
-    return f"`memstore backup --give-up {shell_word(folder)}`"
-
-
-def give_up_folder(store: Store, folder: str) -> None:
-    folder = os.path.realpath(folder)
-    written = store.db.column("SELECT path FROM sync_files")
-    if files := [file for file in written if os.path.realpath(os.path.dirname(file)) == folder]:
-        store.db.execute(
-            f"DELETE FROM sync_files WHERE path IN ({placeholders(len(files))})", files
-        )
-        return
-    if folder not in chain(*snapshot_folders(store)):
-        raise MemstoreError(f"{folder} is not where this store has put snapshots; check the path")
-    if folder in folders_beside(store.path) and not is_out_of_reach(store, folder):
-        raise MemstoreError(f"{folder} is within reach; delete the snapshots that you don't want")
-    store.db.execute("DELETE FROM folders WHERE path = ?", [folder])
-    for link in (snapshot_folder(store.path), store.path + ".snapshots"):
-        if os.path.islink(link) and os.path.realpath(link) == folder:
-            os.remove(link)
-
-
-# -- Snapshots -------------------------------------------------------------------------------------
-
-SNAPSHOT_NAME = r"(\d{8}T\d{6}\.\d{6}Z)(-before-restore)?\.db"
-SNAPSHOT_TIME = "%Y%m%dT%H%M%S.%fZ"
+SNAPSHOT_NAME = r"\d{8}T\d{6}\.\d{6}Z(-before-restore|-before-upgrade)?\.db"
 DAYS_KEPT, WEEKS_KEPT = 7, 4
-OLDEST_SQLITE = (3, 27)
 
 
-def require_recent_sqlite() -> None:
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-        cause = f"this Python has SQLite {sqlite3.sqlite_version}"
-        raise MemstoreError(f"{cause}, and copying a store needs 3.27 or later; use a newer Python")
+class Snapshots:
+    """The snapshots of one store, in all the folders where it has put them."""
 
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.db = store.db
+        self.folder = snapshot_folder(store.path)
 
-def refuse_to_overwrite(target: str) -> None:
-    if os.path.lexists(target):
-        raise MemstoreError(f"{target} exists, and a backup never overwrites; name a new file")
+    @staticmethod
+    def inside(folder: str) -> list[str]:
+        """Oldest first. A copy that the operator dropped there is scrubbed like the rest."""
+        return list(filter(holds_data, files_in(folder, r".*\.db")))
 
+    @staticmethod
+    def folders_beside(path: str) -> list[str]:
+        """Beside the real file and, if `path` is a link, beside that."""
+        names = filter(os.path.lexists, (snapshot_folder(path), path + ".snapshots"))
+        return list(dict.fromkeys(map(os.path.realpath, names)))
 
-def write_copy(store: Store, target: str) -> None:
-    """Call under the write lock, so that no forget can pass between the copy and its naming."""
-    partial = target + ".partial"
-    remove_files(partial, partial + "-journal")
-    create_private_file(partial)
-    try:
-        # The backup API would copy deleted residue. VACUUM can't run inside the caller's lock.
-        with closing(connect(store.path)) as reader:
-            reader.execute("VACUUM INTO ?", [partial])
-        with closing(connect(partial)) as copy, copy.transaction():
-            copy.execute("DELETE FROM folders")
-            copy.execute("DELETE FROM sync_files")
-            copy.execute("DELETE FROM settings WHERE name = 'unfinished_copy'")
-            drop_passing_blocks(copy)
-        with open(partial, "rb+") as file:
-            os.fsync(file.fileno())
-        refuse_to_overwrite(target)
-        patiently(os.rename, partial, target)
-    finally:
-        remove_files(partial, partial + "-journal")
+    @staticmethod
+    def has_held_entries(file: str) -> bool:
+        with suppress(sqlite3.Error):
+            return highest_id_in(file) > 0
+        return True
 
+    @staticmethod
+    def time_of(file: str) -> datetime:
+        taken = os.path.basename(file).partition("Z")[0] + "Z"
+        return datetime.strptime(taken, SNAPSHOT_TIME).replace(tzinfo=timezone.utc)
 
-def unfinished_copies(store: Store) -> list[str]:
-    """What a killed backup left. Only under the write lock is it sure that none is at work."""
-    folders = folders_beside(store.path)
-    found = [file for folder in folders for file in files_in(folder, r".*\.partial(-journal)?")]
-    if target := store.setting("unfinished_copy"):
-        found += [target + ".partial", target + ".partial-journal"]
-    return found
+    @staticmethod
+    def way_out(folder: str) -> str:
+        return f"if it is gone for good, `memstore backup --give-up {shell_word(folder)}`"
 
+    def folders(self) -> tuple[list[str], list[str]]:
+        """Where its own were last seen, and where those of a store that it was copied from are."""
+        path = self.store.path
+        own, foreign = self.folders_beside(path), []
+        at_hand = {os.path.basename(file) for folder in own for file in self.inside(folder)}
+        home = os.path.dirname(os.path.realpath(path))
+        for folder, owner, newest, _ in self.db.execute("SELECT * FROM folders").fetchall():
+            if folder in own:
+                continue
+            came_along = newest in at_hand
+            is_another_store = holds_data(owner) and not os.path.samefile(owner, path)
+            if is_another_store and self.has_held_entries(owner):
+                if not came_along:
+                    foreign.append(folder)
+            elif os.path.isdir(folder) or not (came_along or os.path.dirname(folder) == home):
+                own.append(folder)
+        return own, foreign
 
-def remove_unfinished_copies(store: Store) -> None:
-    remove_files(*unfinished_copies(store))
-    store.db.execute("DELETE FROM settings WHERE name = 'unfinished_copy'")
+    def is_out_of_reach(self, folder: str) -> bool:
+        """An empty folder elsewhere may be where a disk is mounted."""
+        if not os.path.isdir(folder):
+            return True
+        used = self.db.value("SELECT newest FROM folders WHERE path = ?", folder)
+        return bool(used) and folder != self.folder and not os.listdir(folder)
 
+    def note(self, folder: str, **fields: Any) -> None:
+        known = self.db.records("SELECT * FROM folders WHERE path = ?", folder)
+        row = known[0] if known else {"path": folder, "newest": "", "owed": 0}
+        owner = os.path.realpath(self.store.path)
+        self.db.put("folders", dict(row, owner=owner, **fields), "REPLACE")
 
-def take_snapshot(store: Store, suffix: str = "") -> str:
-    require_recent_sqlite()
-    folder, moment = snapshot_folder(store.path), clock()
-    if os.path.islink(folder) and is_out_of_reach(store, os.path.realpath(folder)):
-        way_out = give_up_command(folder)
-        raise MemstoreError(f"{folder} is out of reach; is the disk mounted? Else {way_out}")
-    drop_stale_folders(store)
-    while files_in(folder, re.escape(f"{moment:{SNAPSHOT_TIME}}") + ".*"):
-        moment += timedelta(microseconds=1)
-    name = f"{moment:{SNAPSHOT_TIME}}{suffix}.db"
-    note_folder(store, os.path.realpath(folder), newest=name)
-    write_copy(store, os.path.join(folder, name))
-    return os.path.join(folder, name)
+    def drop_stale_notes(self) -> None:
+        """Those of folders that were moved along with the store, or deleted."""
+        known = list(chain(*self.folders()))
+        self.db.execute(
+            f"DELETE FROM folders WHERE path NOT IN ({placeholders(len(known))})", known
+        )
 
+    def give_up(self, folder: str) -> None:
+        if folder not in chain(*self.folders()):
+            raise MemstoreError(
+                f"{folder} is not where this store has put snapshots; check the path"
+            )
+        if folder in self.folders_beside(self.store.path) and not self.is_out_of_reach(folder):
+            raise MemstoreError(
+                f"{folder} is within reach; delete the snapshots that you don't want"
+            )
+        self.db.execute("DELETE FROM folders WHERE path = ?", [folder])
+        for link in (self.folder, self.store.path + ".snapshots"):
+            if os.path.islink(link) and os.path.realpath(link) == folder:
+                os.remove(link)
 
-def snapshot_time(file: str) -> datetime:
-    taken = os.path.basename(file).removesuffix(".db").removesuffix("-before-restore")
-    return datetime.strptime(taken, SNAPSHOT_TIME).replace(tzinfo=timezone.utc)
+    def unfinished(self) -> list[str]:
+        """What a killed backup left. Only under the write lock is it sure that none is at work."""
+        found = []
+        for folder in self.folders_beside(self.store.path):
+            found += files_in(folder, r".*\.partial(-journal)?")
+        if target := self.store.setting("unfinished_copy"):
+            found += [target + ".partial", target + ".partial-journal"]
+        return found
 
+    def remove_unfinished(self) -> None:
+        remove_files(*self.unfinished())
+        self.db.execute("DELETE FROM settings WHERE name = 'unfinished_copy'")
 
-def worth_keeping(taken: dict[str, datetime]) -> set[str]:
-    daily = {moment.date(): file for file, moment in taken.items()}
-    weekly = {moment.isocalendar()[:2]: file for file, moment in taken.items()}
-    return set(list(daily.values())[-DAYS_KEPT:] + list(weekly.values())[-WEEKS_KEPT:])
+    def copy_to(self, target: str) -> None:
+        """A copy has none of the notes that belong to this one file."""
+        self.remove_unfinished()
+        write_copy(
+            self.store.path,
+            target,
+            "DELETE FROM folders",
+            "DELETE FROM sync_files",
+            "DELETE FROM settings WHERE name = 'unfinished_copy'",
+            *DROP_PASSING,
+        )
 
+    def take(self, suffix: str = "") -> str:
+        folder = os.path.realpath(self.folder)
+        if os.path.islink(self.folder) and self.is_out_of_reach(folder):
+            problem = f"{self.folder} is out of reach; mount its disk or,"
+            raise MemstoreError(f"{problem} {self.way_out(self.folder)}")
+        self.drop_stale_notes()
+        file = new_snapshot_name(self.store.path, suffix)
+        self.note(folder, newest=os.path.basename(file))
+        self.copy_to(file)
+        return file
 
-def rotate_snapshots(folder: str, fresh: str) -> None:
-    """Snapshots that a wrong clock dated ahead are rotated apart, and displace no others."""
-    past: dict[str, datetime] = {}
-    ahead: dict[str, datetime] = {}
-    kept, files = {fresh}, files_in(folder, SNAPSHOT_NAME)
-    for file in filter(holds_data, files):
-        moment = snapshot_time(file)
-        if "-before-restore" in file[len(folder) :] and clock() - moment < timedelta(DAYS_KEPT):
-            kept.add(file)
-        elif moment > clock() and file != fresh:
-            ahead[file] = moment
-        else:
-            past[file] = moment
-    for file in set(files) - kept - worth_keeping(past) - worth_keeping(ahead):
-        remove_files(file, file + "-journal")
+    def rotate(self, fresh: str) -> None:
+        """Snapshots that a wrong clock dated ahead are rotated apart, and displace no others."""
+        past: dict[str, datetime] = {}
+        ahead: dict[str, datetime] = {}
+        kept, files = {fresh}, files_in(self.folder, SNAPSHOT_NAME)
+        for file in filter(holds_data, files):
+            moment = self.time_of(file)
+            if not file.endswith("Z.db") and clock() - moment < timedelta(DAYS_KEPT):
+                kept.add(file)  # It is the way back from a restore or an upgrade.
+            elif moment > clock() and file != fresh:
+                ahead[file] = moment
+            else:
+                past[file] = moment
+        for taken in (past, ahead):
+            daily = {moment.date(): file for file, moment in taken.items()}
+            weekly = {moment.isocalendar()[:2]: file for file, moment in taken.items()}
+            kept.update(list(daily.values())[-DAYS_KEPT:], list(weekly.values())[-WEEKS_KEPT:])
+        for file in set(files) - kept:
+            remove_files(file, file + "-journal")
+
+    def visit(self, folder: str, opener: Opener, visit: Callable[[Store], None]) -> list[str]:
+        """Returns a line for each snapshot that failed, so that one bad file spares no other."""
+        if self.is_out_of_reach(folder):
+            return [f"{folder} (out of reach; {self.way_out(folder)})"]
+        failures = []
+        for file in self.inside(folder):
+            try:
+                with closing(opener(file)) as snapshot:
+                    visit(snapshot)
+            except (MemstoreError, sqlite3.Error, OSError) as error:
+                failures.append(f"{file} ({error})")
+        return failures
 
 
 # -- Sync files ------------------------------------------------------------------------------------
 
-# A line that names the format and has a checksum of the rest, then a line for each row and each
-# block, sorted. Stores that agree therefore write the same bytes. Ids mean nothing in another
-# store, so rows travel without them, and link to each other by key.
-SYNC_FORMAT = 2
+# A sync file starts with a line that names its format, and has a checksum and a signature of the
+# rest. Then comes a sorted line of JSON for each entry, tombstone, block and binding, so that stores
+# which agree write the same bytes. Ids mean nothing in another store, so entries travel without
+# them, and link to each other by uid.
+
+SYNC_FORMAT = 3
 LONGEST_SYNC_LINE = 2**20
-SYNC_HEADER = rb'\{"memstore_sync": (\d{1,9})(?:, "checksum": "(\w+)"\}\n)?'
-FOREIGN_LINE = "it holds a line that memstore would not write"
-LAST_TICK = 253_402_300_799 * 10**6  # The end of the year 9999.
-UID = r"[0-9a-f]{26,27}"
-CHANGE_TIMES = r"(?:[a-z_]{1,30}:[0-9]{1,17}(?: |\Z))*"
+SYNC_HEADER = (
+    rb'\{"memstore_sync": (\d{1,9})(?:, "checksum": "(\w+)"(?:, "signature": "(\w*)")?\}\n)?'
+)
+# These stay on its machine while an entry is flagged, with the stamps under which they change.
+PRIVATE_FIELDS = (*WORDS_FIELDS, "cues", *TIE_FIELDS)
 
 
-def relinked(entry: Entry, targets: dict[Any, Any], **fields: Any) -> Entry:
-    """Links are ids in a store, and keys on the way. One that leads nowhere is dropped."""
-    for link in LINK_FIELDS:
-        fields[link] = targets.get(getattr(entry, link))
-    return entry._replace(**fields)
+def signature_of(data: bytes, key: str) -> str:
+    import hmac
+
+    return hmac.new(key.encode(), data, "sha256").hexdigest()
 
 
-def portable_rows(stored: Collection[Entry]) -> list[Entry]:
-    keys = {row.id: row.key for row in stored}
-    return [relinked(row, keys, id=0, screened=0) for row in stored]
+class SyncFile:
+    """The file that one store wrote into a shared folder, in the format of any release."""
 
+    def __init__(self, path: str) -> None:
+        """Reads its first line alone. The format is 0 if that is not a sync file's."""
+        self.path = path
+        with open_regular(path) as file:
+            self.start = file.readline(300)
+        header = re.match(SYNC_HEADER, self.start)
+        version, self.checksum, self.signature = header.groups(b"") if header else (b"0", b"", b"")
+        self.format = int(version)
 
-def sync_lines(rows: Iterable[Entry], blocks: Iterable[Block]) -> list[bytes]:
-    import json
+    @staticmethod
+    def written_by(store: Store, *, owed: bool = False) -> list[str]:
+        """The files that this store wrote, and not a store that it was copied from."""
+        rows = store.db.execute("SELECT path, owner FROM sync_files WHERE owed >= ?", [owed])
+        return [
+            path
+            for path, owner in rows.fetchall()
+            if not holds_data(owner) or os.path.samefile(owner, store.path)
+        ]
 
-    encode, blank = json.JSONEncoder(ensure_ascii=False, default=bytes.hex).encode, Entry()
-    records = [differences(blank, row) for row in rows]
-    records += [block._replace(id=0)._asdict() for block in blocks]
-    return sorted(encode(record).encode() for record in records)
+    @staticmethod
+    def write(path: str, lines: list[bytes], key: str, version: int = SYNC_FORMAT) -> None:
+        body = b"".join(lines)
+        header = {"memstore_sync": version, "checksum": digest(body).hex()}
+        if key:
+            header["signature"] = signature_of(body, key)
+        replace_file(path, as_json(header).encode() + b"\n" + body)
 
+    def each_line(self) -> Iterator[bytes]:
+        """Whatever state it is in. Lines are limited, so that a huge wrong file takes no memory."""
+        with open_regular(self.path) as file:
+            file.seek(len(self.start))
+            while self.format and (line := file.readline(LONGEST_SYNC_LINE)):
+                yield line
 
-def write_sync_file(path: str, lines: list[bytes]) -> None:
-    body = b"".join(line + b"\n" for line in lines)
-    header = as_json({"memstore_sync": SYNC_FORMAT, "checksum": digest(body).hex()})
-    replace_file(path, header.encode() + b"\n" + body)
+    def read(self) -> list[bytes]:
+        import hashlib
 
-
-def open_regular(path: str) -> BinaryIO:
-    """A pipe or a device could stall the run, and so reads as empty."""
-    return open(path if os.path.isfile(path) else os.devnull, "rb")
-
-
-def read_sync_lines(path: str) -> list[bytes]:
-    """The checksum is verified piece by piece, so that a huge wrong file takes no memory."""
-    import hashlib
-
-    with open_regular(path) as file:
-        start = file.readline(200)
-        header = re.match(SYNC_HEADER, start)
-        if not header and not b'{"memstore_sync": '.startswith(start):
+        if not self.format and not b'{"memstore_sync": '.startswith(self.start):
             raise MemstoreError("it is not a memstore sync file")
-        if header and int(header[1]) > SYNC_FORMAT:
+        if self.format > SYNC_FORMAT:
             raise MemstoreError("a newer memstore wrote it; upgrade this one")
         checksum = hashlib.sha256()
-        while piece := file.read(2**20):
-            checksum.update(piece)
-        if not header or header[2] != checksum.hexdigest()[:32].encode():
+        for line in self.each_line():
+            checksum.update(line)
+        if self.checksum != checksum.hexdigest()[:32].encode():
             raise MemstoreError("it is half copied or damaged")
-        file.seek(len(start))
-        lines = []
-        while line := file.readline(LONGEST_SYNC_LINE):
-            if not line.endswith(b"}\n"):
-                raise MemstoreError(FOREIGN_LINE)
-            lines.append(line[:-1])
-    return lines
+        return list(self.each_line())
 
+    def is_signed(self, lines: list[bytes], key: str | None) -> bool:
+        import hmac
 
-def parse_sync_lines(lines: Iterable[bytes]) -> tuple[list[Entry], list[Block]]:
-    """Rows without a uid are from a store of format 2, which wrote sync format 1."""
-    import json
+        expected = signature_of(b"".join(lines), key or "").encode()
+        return bool(key) and hmac.compare_digest(self.signature, expected)
 
-    rows, blocks, older = [], [], {}
-    try:
-        for record in map(json.loads, lines):
-            if "salt" in record:
-                blocks.append(arriving_block(record))
-            elif "uid" in record:
-                rows.append(arriving_row(record))
-            else:
-                columns = [record.pop(name, 0) for name in FORMAT_2_COLUMNS]
-                if not all(is_of_type(number, 0) for number in columns):
-                    raise ValueError(columns)
-                row = Format2Row(arriving_row(record), *columns)
-                older[row.name] = row
-        converted = identified(older)
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        raise MemstoreError(FOREIGN_LINE) from None
-    keys = {name: row.key for name, row in converted.items()}
-    return rows + [relinked(row, keys) for row in converted.values()], blocks
+    def is_forgotten(self, line: bytes, forgotten: Forgotten) -> bool:
+        """Whether a line holds the words of an entry that is forgotten."""
+        import json
 
-
-def salvaged_rows(path: str, known: set[bytes]) -> list[Entry]:
-    """What can be read of any copy of a sync file, but for the known lines."""
-    with suppress(OSError, MemstoreError):
-        return parse_sync_lines(filterfalse(known.__contains__, read_sync_lines(path)))[0]
-    rows = []
-    with suppress(OSError), open_regular(path) as file:
-        is_ours = re.match(SYNC_HEADER, file.readline(200))
-        while is_ours and (line := file.readline(LONGEST_SYNC_LINE).rstrip()):
-            if line not in known:
-                with suppress(MemstoreError):
-                    rows += parse_sync_lines([line])[0]
-    return rows
-
-
-def is_stamp(text: str) -> bool:
-    return len(text) == 20 and datetime.fromisoformat(text[:19]).isoformat() + "Z" == text
-
-
-def is_of_type(value: Any, usual: object) -> bool:
-    """Whether SQLite can store it in the place of that usual value."""
-    if isinstance(usual, int):
-        return type(value) is int and 0 <= value <= LAST_TICK
-    return (value is None and usual is None) or bool(value.encode())
-
-
-def arriving_row(record: Record) -> Entry:
-    row, blank = Entry(**record), Entry()
-    for name, value in record.items():
-        choices = FIELDS[name].choices
-        if not is_of_type(value, getattr(blank, name)) or (choices and value not in choices):
-            raise ValueError(name)
-        if FIELDS[name].is_time and value and not is_stamp(value):
-            raise ValueError(name)
-    if not (row.text and row.quote and row.created) or record.keys() & {"id", "screened"}:
-        raise ValueError(record)
-    if row.uid and not (
-        re.fullmatch(UID, row.uid) and re.fullmatch(CHANGE_TIMES, row.change_times)
-    ):
-        raise ValueError(record)
-    if max(row.sensitive, row.shared, row.ended, row.is_old) > 1:
-        raise ValueError(record)
-    return row
-
-
-def arriving_block(record: Record) -> Block:
-    for name in ("key", "salt", "text", "quote", "source", "spared", "words", "scope"):
-        if record.get(name) is not None:
-            record[name] = bytes.fromhex(record[name])
-    block = Block(**record)
-    numbers = [block.id, block.lifted, block.tick, block.changed, block.whole, block.version]
-    numbers += [block.until, block.follows, block.is_first_scope]
-    numbers.append(0 if block.seen is None else block.seen)
-    if not all(is_of_type(number, 0) for number in numbers) or block.lifted >= PASSING:
-        raise ValueError(record)
-    if None in (block.key, block.salt, block.spared) or not is_stamp(block.time):
-        raise ValueError(record)
-    if block.uid is not None and not re.fullmatch(UID, block.uid):
-        raise ValueError(record)
-    if not re.fullmatch(CHANGE_TIMES, block.change_times):
-        raise ValueError(record)
-    return block
-
-
-def written_sync_files(store: Store, *, owed: bool = False) -> list[str]:
-    """The files that this store wrote, and not a store that it was copied from."""
-    files = []
-    sql = "SELECT path, owner FROM sync_files WHERE owed >= ?"
-    for path, owner in store.db.execute(sql, [owed]):
-        if not holds_data(owner) or os.path.samefile(owner, store.path):
-            files.append(path)
-    return files
-
-
-def scrub_sync_file(path: str, blocklist: Blocklist) -> bool:
-    """False if it is out of reach. An empty folder may be where a disk is mounted.
-
-    An entry with any forgotten row is taken out whole, and the next sync writes what is left of it.
-    """
-    try:
-        remove_partials(path)
-        if not os.path.exists(path):
-            names = os.listdir(os.path.dirname(path))
-            return bool(names) and f".{os.path.basename(path)}.icloud" not in names
-        rows, blocks = parse_sync_lines(read_sync_lines(path))
-        if uids := {row.uid for row in blocklist.forgotten_among(rows)}:
-            write_sync_file(path, sync_lines((r for r in rows if r.uid not in uids), blocks))
-    except (OSError, MemstoreError):
+        with suppress(ValueError, TypeError, AttributeError, KeyError, RecursionError):
+            record = json.loads(line)
+            return (
+                "quote" in record
+                and "salt" not in record
+                and forgotten.covers_copy(Entry(**picked(record, FIELDS)))
+            )
         return False
-    return True
+
+
+class Contents:
+    """What the lines of a sync file hold, in today's format."""
+
+    def __init__(self, lines: Iterable[bytes]) -> None:
+        import json
+
+        self.entries: list[Entry] = []
+        # Entries that came without their words, each with a keyed hash of those.
+        self.withheld: list[tuple[Entry, str]] = []
+        self.tombstones: list[Tombstone] = []
+        self.blocks: list[Block] = []
+        self.bindings: list[Binding] = []
+        for record in map(json.loads, lines):
+            if "tombstone" in record:
+                self.tombstones.append(Tombstone(*record["tombstone"]))
+            elif "block" in record:
+                self.blocks.append(Block(**record["block"]))
+            elif "binding" in record:
+                self.bindings.append(Binding(*record["binding"]))
+            elif words := record.pop("withheld", None):
+                self.withheld.append((Entry(**record), words))
+            else:
+                self.entries.append(Entry(**record))
+
+    @staticmethod
+    def words_hash(entry: Entry, key: str) -> str:
+        return signature_of(as_json(["words", entry.uid, *entry.words]).encode(), key)[:32]
+
+    @classmethod
+    def lines_of(cls, store: Store) -> list[bytes]:
+        import json
+
+        entries, blank = list(store.select()), Entry()
+        uids = {entry.id: entry.uid for entry in entries}
+        key, sends_all = store.setting("sync_key") or "", store.setting("sync_sensitive")
+        records = []
+        for entry in entries:
+            record = differences(blank, entry.relinked(uids, id=0, screened=0))
+            if entry.is_withheld and not sends_all:
+                record = {name: record[name] for name in record if name not in PRIVATE_FIELDS}
+                record["withheld"] = cls.words_hash(entry, key)
+            records.append(record)
+        tombstones, blocks = Forgotten.read(store.db)
+        records += ({"tombstone": tombstone[:2]} for tombstone in tombstones)
+        records += ({"block": block._asdict()} for block in blocks)
+        records += ({"binding": binding[:3]} for binding in Projects(store).bindings.values())
+        encode = json.JSONEncoder(ensure_ascii=False).encode
+        return sorted(encode(record).encode() + b"\n" for record in records)
+
+
+# -- Scrubbing -------------------------------------------------------------------------------------
+
+
+class Scrubber:
+    """The second half of a forget: it takes what is forgotten out of the store's other files."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.db = store.db
+        self.snapshots = Snapshots(store)
+
+    def owe(self) -> None:
+        """Note, in the transaction that forgets, that each of them needs a scrub."""
+        self.snapshots.drop_stale_notes()
+        for folder in self.snapshots.folders()[0]:
+            self.snapshots.note(folder, owed=1)
+        self.db.execute("UPDATE sync_files SET owed = 1")
+
+    def run(self) -> list[str]:
+        """Do what this or a killed run still owes. Returns what could not be scrubbed."""
+        owed = "SELECT 1 FROM folders WHERE owed UNION SELECT 1 FROM blocks WHERE passing"
+        failures = []
+        try:
+            for path in SyncFile.written_by(self.store, owed=True):
+                # One that is out of reach fails no command, since a stick is often unplugged.
+                if os.path.isdir(os.path.dirname(path)):
+                    with suppress(OSError, MemstoreError), self.db.transaction():
+                        self.scrub_sync_file(path)
+            if self.db.value(owed) or self.snapshots.unfinished():
+                # The store's lock keeps a backup or a rotation from running meanwhile.
+                with self.db.transaction():
+                    failures = self.scrub_snapshots()
+            if self.store.setting("vacuum_owed"):
+                for folder in files_beside(self.store.path, PAGE_SUFFIX):  # See EditorFile.
+                    remove_files(*files_in(folder, "(?s).*"))
+                self.store.vacuum_if_owed()
+        except (sqlite3.Error, OSError) as error:
+            return [f"{self.store.path} ({error})"]
+        return failures
+
+    def scrub_sync_file(self, path: str) -> None:
+        remove_partials(path)
+        folder, name = os.path.split(path)
+        if os.path.exists(path):
+            file, forgotten, key = (
+                SyncFile(path),
+                Forgotten(self.store),
+                self.store.setting("sync_key"),
+            )
+            lines = file.read()
+            kept = [line for line in lines if not file.is_forgotten(line, forgotten)]
+            if kept != lines:  # What someone else wrote into it must not get our signature.
+                file.write(path, kept, key if file.is_signed(lines, key) else "", file.format)
+        elif not os.listdir(folder) or f".{name}.icloud" in os.listdir(folder):
+            return  # An empty folder may be where a disk is mounted.
+        self.db.execute("UPDATE sync_files SET owed = 0 WHERE path = ?", [path])
+
+    def scrub_snapshots(self) -> list[str]:
+        forgotten, lasting = Forgotten(self.store), Forgotten.read(self.db)
+
+        def opener(file: str) -> Store:
+            return open_store(file, snapshot=False)
+
+        def scrub(snapshot: Store) -> None:
+            with snapshot.db.transaction():
+                snapshot.erase(forgotten.covers_copy)
+                # If the store is ever lost, a restore learns from these what was forgotten.
+                Forgotten.write(snapshot, *lasting)
+                Forgotten.drop_passing(snapshot.db)
+                snapshot.reserve_ids(self.store.highest_id())
+            snapshot.vacuum_if_owed()
+
+        failures = []
+        self.snapshots.remove_unfinished()
+        if self.db.value("SELECT 1 FROM folders WHERE owed"):
+            for folder in self.snapshots.folders()[0]:
+                if self.db.value("SELECT owed FROM folders WHERE path = ?", folder) != 0:
+                    failed = self.snapshots.visit(folder, opener, scrub)
+                    self.snapshots.note(folder, owed=bool(failed))
+                    failures += failed
+        if not failures:
+            self.db.execute("UPDATE folders SET owed = 0")
+            Forgotten.drop_passing(self.db)
+        return failures
 
 
 # -- Forgetting ------------------------------------------------------------------------------------
@@ -4368,8 +4901,7 @@ class Selection(NamedTuple):
         from fnmatch import fnmatchcase
 
         chosen = {name: name for name in self.sources}
-        sql = "SELECT DISTINCT source_id FROM entries WHERE source_id NOTNULL"
-        for stored in store.db.column(sql) if self.by_source else ():
+        for stored in store.source_names() if self.by_source else ():
             name = clean_name(stored)
             if name in self.sources or (self.glob and fnmatchcase(name, self.glob)):
                 chosen[stored] = name
@@ -4377,224 +4909,118 @@ class Selection(NamedTuple):
                 chosen[stored] = former_source(name)
         return chosen
 
-    def rows(self, store: Store) -> list[Entry]:
-        """To choose an entry's current version is to choose all its versions."""
-        choices: list[Record] = [{"ids": [number]} for number in dict.fromkeys(self.ids)]
-        choices += [{"source": name} for name in self.named_sources(store)]
+    def rows(self, store: Store, *, earlier: bool = False) -> list[Entry]:
+        """An id chooses its entry's twins too. With `earlier`, it chooses among old wordings."""
+        choices: list[Record] = [{"source": name} for name in self.named_sources(store)]
+        for named in filter(None, map(store.named, self.ids)):
+            choices += ({"id": entry.id} for entry in (named, *store.twins(named)))
         if not (self.ids or self.by_source):
             choices = [{}]
-        chosen = [row for choice in choices for row in store.select(**choice, **self.narrowing)]
-        for current in [row for row in chosen if not row.is_old]:
-            chosen += store.select(uid=current.uid, is_old=1)
-        for row in [row for row in chosen if row.was_detached]:
-            # A sync may have brought it back in its former place too.
-            same_text = store.select(fingerprint=fingerprint(row.text), is_old=1)
-            chosen += (other for other in same_text if other.version == row.born)
-        return list(dict.fromkeys(chosen))
+        rows = (store.select(earlier=earlier, **choice, **self.narrowing) for choice in choices)
+        return list(dict.fromkeys(chain.from_iterable(rows)))
 
 
-def visit_snapshots(
-    store: Store, folder: str, opener: Opener, visit: Callable[[Store], None]
-) -> list[str]:
-    """Returns a line for each snapshot that failed, so that one bad file spares no other."""
-    if is_out_of_reach(store, folder):
-        return [f"{folder} (out of reach; if it is gone for good, {give_up_command(folder)})"]
-    failures = []
-    for file in snapshots(folder):
-        try:
-            with closing(opener(file)) as snapshot:
-                visit(snapshot)
-        except (MemstoreError, sqlite3.Error, OSError) as error:
-            failures.append(f"{file} ({error})")
-    return failures
+class Forgetting:
+    """The first half of one forget. It records all that the Scrubber needs to do the second."""
 
+    def __init__(self, store: Store, selection: Selection, *, keep_out: bool = True) -> None:
+        self.store = store
+        self.selection = selection
+        self.passing = int(not keep_out)
+        # The entries that go, by uid, each with its wordings and the present one last.
+        self.whole = {row.uid: [*store.wordings(row), row] for row in selection.rows(store)}
+        self.only_in_snapshots: dict[str, Entry] = {}
+        # Words from a chosen source, whose entry has since been given another source and stays.
+        self.pieces: list[Entry] = []
+        self.unreadable: list[str] = []
 
-def rows_to_erase(
-    store: Store, selection: Selection, opener: Opener
-) -> tuple[list[Entry], list[str]]:
-    """The rows, with those that only snapshots have, and the snapshots that can't be read."""
-    stored = selection.rows(store)
-    absent_ids = [number for number in selection.ids if not store.find(number)]
-    snapshot_only: dict[str, Entry] = {}
-    # An old snapshot can't tell what status or validity an entry came to have.
-    looks_back = (absent_ids or not selection.ids) and not selection.is_housekeeping
+    def run(self) -> list[Entry]:
+        store, selection = self.store, self.selection
+        # An old copy can't tell what status or validity an entry came to have.
+        if not selection.is_housekeeping:
+            self.choose_old_copies(store)
+            if not (selection.ids and all(map(store.named, selection.ids))):
+                for folder in Snapshots(store).folders()[0]:
+                    self.unreadable += Snapshots(store).visit(folder, peek, self.choose_old_copies)
+        for number in selection.ids:
+            if not store.named(number) and number not in (
+                e.id for e in self.only_in_snapshots.values()
+            ):
+                raise no_such_entry(number)
+        Forgotten.write(store, list(self.tombstones()), list(self.blocks()))
+        erased = []
+        if self.whole or self.pieces or self.unreadable:
+            erased = Forgotten(store).erase(passing=self.passing)
+            Scrubber(store).owe()
+        return [*erased, *self.only_in_snapshots.values()]
 
-    def collect(snapshot: Store) -> None:
-        for row in selection._replace(ids=absent_ids).rows(snapshot) if looks_back else ():
-            versions = [kept.version for kept in store.select(uid=row.uid)]
-            if row.version not in versions:
-                # If the store still has the entry, this is only one of its versions.
-                snapshot_only[row.key] = row._replace(is_old=1) if versions else row
+    def choose_old_copies(self, holder: Store) -> None:
+        """The holder is the store, for its earlier wordings, or one of its snapshots."""
+        absent = [number for number in self.selection.ids if not self.store.named(number)]
+        if self.selection.ids and not absent:
+            return
+        selection = self.selection._replace(ids=absent)
+        rows = selection.rows(holder, earlier=True) if selection.by_source else []
+        for row in rows + selection.rows(holder):
+            if not (present := next(self.store.select(uid=row.uid), None)):
+                self.only_in_snapshots[row.uid] = row
+                self.whole.setdefault(row.uid, []).append(row)
+            elif row.uid in self.whole:
+                self.whole[row.uid].insert(0, row)
+            elif selection.by_source and row.source_id != present.source_id:
+                self.pieces.append(row)
 
-    unreadable = []
-    for folder in snapshot_folders(store)[0]:
-        unreadable += visit_snapshots(store, folder, opener, collect)
-    if unknown := set(absent_ids) - {row.id for row in snapshot_only.values()}:
-        raise no_such_entry(min(unknown))
-    return [*stored, *snapshot_only.values()], unreadable
+    def tombstones(self) -> Iterator[Tombstone]:
+        unless = ["kept"] if self.selection.is_housekeeping else []
+        if "in_scopes" in self.selection.narrowing:
+            unless.append("scope")
+        for rows in self.whole.values():
+            yield Tombstone.on(rows[-1], *unless, passing=self.passing)
+        for row in self.pieces:
+            yield Tombstone.on(row, "words", passing=self.passing)
 
-
-def entry_blocks(store: Store, rows: list[Entry], template: Block) -> Iterator[Block]:
-    """For the erased rows of one entry. A template with `seen` is that of housekeeping."""
-    left = list(store.select(uid=rows[0].uid))
-    history = History([*rows, *left])
-    current, salt = history.current, template.salt
-    last_seen = last_decision(current)
-    if current.status in ("approved", "superseded"):
-        last_seen = max(last_seen, *(current.times.get(name, 0) for name in STATUS_AND_EXPIRY))
-    # A rejected entry stops no `add`, so what was typed after the rejection is no twin.
-    rejected = current.times.get("status", 0) if current.status == "rejected" else math.inf
-    contents = attrgetter("text", "quote", "source_id", "cues", *TIE_FIELDS)
-    for row in rows:
-        same_text = list(store.select(fingerprint=fingerprint(row.text)))
-        tick = max(template.tick, current.last_change, *(other.version for other in same_text))
-        seen = None if template.seen is None else last_seen
-        if contents(row) in map(contents, left):
-            seen = 0  # Nothing that it said is forgotten, so an old backup may keep the entry.
-        for scope in scopes_of(row):
-            twins = [each for each in same_text if each.uid != row.uid and scope in scopes_of(each)]
-            block = template._replace(
-                key=digest(salt, f"{row.key} {scope} {tick} {template.lifted}".encode()),
-                text=text_hash(salt, row.text),
-                quote=quote_hash(salt, row.quote, row.source_id or ""),
-                tick=tick,
-                uid=row.uid,
-                whole=int(current in rows and not current.is_old),
-                seen=seen,
-                words=words_hash(salt, row.text, scope),
-                version=row.version,
-                until=int(min(history.end_of(row), rejected, tick + 1)),
-                follows=max([row.follows, *(twin.version for twin in twins)]),
-                is_first_scope=int(scope not in scopes_of(row, for_imports=False)),
-                change_times=current.change_times,
-            )
-            yield block
-            if row.was_detached:  # Other stores may still have it in its former place.
-                yield block._replace(key=digest(block.key), version=row.born, whole=0)
-
-
-def block_template(store: Store, rows: list[Entry], selection: Selection) -> Block:
-    """It is dated after all that it erases, even if the clock is behind."""
-    last_change = "SELECT time FROM log WHERE action != 'forget' ORDER BY seq DESC LIMIT 1"
-    logged = store.db.value(last_change) or now()
-    salt = store.db.value("SELECT min(salt) FROM blocks") or os.urandom(16)
-    scopes = selection.narrowing.get("in_scopes")
-    return Block(b"", salt, 0, max(now(), logged, *(row.dated for row in rows)))._replace(
-        tick=max(ticks(), ticks(logged)),
-        seen=0 if selection.is_housekeeping else None,
-        scope=source_hash(salt, scopes[0]) if scopes else None,
-    )
-
-
-def forget(store: Store, selection: Selection, *, keep_out: bool) -> tuple[list[Entry], list[str]]:
-    """The first half of a forget. It records all that `finish_erasure` needs to do the second."""
-    rows, unreadable = rows_to_erase(store, selection, open_store)
-    sources = selection.named_sources(store)
-    # A proposal that is to replace an old version goes on to name the current one.
-    for proposal in list(store.select(status="proposed", has_replaces=True)):
-        for named in list(store.select(ids=[proposal.replaces])):
-            store.update(proposal.id, replaces=store.current(named).id)
-    store.erase(selection.rows(store))
-    template = block_template(store, rows, selection)._replace(lifted=0 if keep_out else PASSING)
-    blocked_names = set(sources.values())
-    for history in histories(rows).values():
-        # `unblock --source` lifts only what was forgotten by that source.
-        names = [sources.get(row.source_id or "", row.source_id) for row in reversed(history.rows)]
-        name = next((name for name in names if name in blocked_names), None)
-        source = source_hash(template.salt, name) if name else None
-        write_blocks(store.db, entry_blocks(store, history.rows, template._replace(source=source)))
-    if keep_out and not selection.narrowing:
-        template = template._replace(tick=max([template.tick, *(row.born for row in rows)]))
-        write_blocks(store.db, (source_block(store, name, template) for name in blocked_names))
-    if rows or unreadable:
-        owe_scrub(store)
-    return rows, unreadable
-
-
-def source_block(store: Store, name: str, template: Block) -> Block:
-    source = source_hash(template.salt, name)
-    sql = "SELECT changed, time FROM blocks WHERE key = ?"
-    changed, former_time = store.db.execute(sql, [source]).fetchone() or (0, "")
-    tick = max(template.tick, changed + 1)
-    time_said = max(template.time, former_time)
-    return template._replace(key=source, source=source, time=time_said, tick=tick, changed=tick)
-
-
-def owe_scrub(store: Store) -> None:
-    drop_stale_folders(store)
-    for folder in snapshot_folders(store)[0]:
-        note_folder(store, folder, owed=1)
-    store.db.execute("UPDATE sync_files SET owed = 1")
-
-
-def finish_erasure(store: Store) -> list[str]:
-    """Do what this or a killed run still owes. Returns what could not be scrubbed."""
-    owed = f"SELECT 1 FROM folders WHERE owed UNION SELECT 1 FROM blocks WHERE lifted = {PASSING}"
-    failures = []
-    try:
-        scrub_sync_files(store)
-        if store.db.value(owed) or unfinished_copies(store):
-            failures = scrub_snapshots(store)
-        store.vacuum_if_owed()
-    except (sqlite3.Error, OSError) as error:
-        return [f"{store.path} ({error})"]
-    return failures
-
-
-def scrub_sync_files(store: Store) -> None:
-    """One that is out of reach stays owed, and fails no command: a stick is often unplugged."""
-    for path in written_sync_files(store, owed=True):
-        if os.path.isdir(os.path.dirname(path)):
-            with store.db.transaction():
-                if scrub_sync_file(path, Blocklist(read_blocks(store.db))):
-                    store.db.execute("UPDATE sync_files SET owed = 0 WHERE path = ?", [path])
-
-
-def scrub_snapshots(store: Store) -> list[str]:
-    def is_gone(row: Entry) -> bool:
-        """A merge may have rewritten a row that a snapshot still has with forgotten words."""
-        is_blocked = any(
-            block.text and row.born <= block.tick for block in blocklist.blocks_on(row)
+    def blocks(self) -> Iterator[Block]:
+        store, selection = self.store, self.selection
+        rows = list(dict.fromkeys(chain(self.pieces, *self.whole.values())))
+        salt = (
+            store.db.value("SELECT min(salt) FROM blocks WHERE salt > ''") or os.urandom(16).hex()
         )
-        return is_blocked and not store.count(fingerprint=fingerprint(row.text))
+        # It is dated after all that it erases, even if the clock is behind.
+        tick = store.tick(max((row.last_tick for row in rows), default=0))
+        moment = max([now(), *(row.dated for row in rows)])
+        blank = Block("", salt, moment, tick, changed=tick)
+        if self.passing:
+            blank = blank._replace(lifted=LIFTED, passing=1)
+        sources, projects = selection.named_sources(store), Projects(store)
+        # Only a choice of the entry itself, or of its whole scope, also means its approved twins.
+        takes_twins = not selection.by_source and selection.narrowing.keys() <= {"in_scopes"}
+        for row in rows:
+            block = blank._replace(
+                text=blank.hash_of("text", row.text),
+                quote=blank.hash_of("quote", row.quote, row.source_id or ""),
+                housekeeping=int(selection.is_housekeeping),
+            )
+            if takes_twins and row == self.whole[row.uid][-1]:
+                scope = projects.keys(row.scope)[0]
+                block = block._replace(words=blank.hash_of("words", row.text, scope))
+            if selection.by_source:  # `unblock --source` lifts what was forgotten by that source.
+                source = self.whole.get(row.uid, [row])[-1].source_id or ""
+                block = block._replace(source=blank.hash_of("source", sources.get(source, source)))
+            yield block._replace(key=digest(repr(block).encode()).hex())
+        if not (self.passing or selection.narrowing):
+            for name in set(sources.values()):
+                hashed = blank.hash_of("source", name)
+                yield blank._replace(key=hashed, source=hashed)
 
-    def scrub(snapshot: Store) -> None:
-        with snapshot.db.transaction():
-            rows = list(snapshot.select())
-            snapshot.erase(sorted({*blocklist.forgotten_among(rows), *filter(is_gone, rows)}))
-            # If the store is ever lost, a restore learns from these what was forgotten.
-            write_blocks(snapshot.db, set(lasting) - set(read_blocks(snapshot.db)))
-            drop_passing_blocks(snapshot.db)
-            snapshot.reserve_ids(store.highest_id())
-        snapshot.vacuum_if_owed()
 
-    failures = []
-    # The store's lock keeps a backup or a rotation from running meanwhile.
-    with store.db.transaction():
-        blocklist, lasting = Blocklist(read_blocks(store.db)), lasting_blocks(store.db)
-        remove_unfinished_copies(store)
-        if store.db.value("SELECT 1 FROM folders WHERE owed"):
-            for folder in snapshot_folders(store)[0]:
-                if store.db.value("SELECT owed FROM folders WHERE path = ?", folder) != 0:
-                    failed = visit_snapshots(store, folder, open_store, scrub)
-                    note_folder(store, folder, owed=bool(failed))
-                    failures += failed
-        if not failures:
-            store.db.execute("UPDATE folders SET owed = 0")
-            drop_passing_blocks(store.db)
-    return failures
-
-
-def relatives(store: Store, forgotten: Sequence[Entry]) -> dict[Entry, str]:
-    """Entries that remain and may still say what was forgotten, each with the reason."""
-    if not forgotten:
-        return {}
+def relatives(store: Store, forgotten: Sequence[Entry]) -> dict[int, str]:
+    """The ids of entries that remain and may still say what was forgotten, each with the reason."""
     # The log also links entries through those that have been forgotten, unless that was undone.
     steps = """SELECT superseded_by, id FROM log WHERE superseded_by NOTNULL AND NOT EXISTS
         (SELECT 1 FROM entries WHERE id = log.id AND superseded_by IS NOT log.superseded_by)"""
-    replaced = defaultdict(list)
+    replaced, aliases = defaultdict(list), store.aliases()
     for newer, older in store.db.execute(steps):
-        replaced[newer].append(older)
+        replaced[aliases.get(newer, newer)].append(older)
     earlier = [row.id for row in forgotten]
     for number in earlier:  # It grows meanwhile.
         earlier += replaced.pop(number, ())
@@ -4611,390 +5037,108 @@ def relatives(store: Store, forgotten: Sequence[Entry]) -> dict[Entry, str]:
             reasons[number] = "is an older version"
         elif quote in older_quotes:
             reasons[number] = "shares the quote of an older version"
-    return {store.get(number): reason for number, reason in sorted(reasons.items())}
-
-
-# -- Restoring -------------------------------------------------------------------------------------
-
-# A backup is first copied into memory, where it is migrated and checked. It is then given every
-# block that can still be found, from the store, its snapshots or its damaged remains, and loses
-# what those erase. Only then does it replace the store's rows.
-
-DAMAGED_SUFFIX = ".damaged-"
-
-
-def stage_backup(file: str, resources: ExitStack) -> Store:
-    if not (os.path.isfile(file) and holds_data(file)):
-        raise MemstoreError(f"there is no backup at {file}; check the path")
-    try:
-        staged = resources.enter_context(closing(copy_to_memory(file)))
-        problems = entry_problems(staged.db)
-    except sqlite3.DatabaseError as error:
-        problems = [str(error)]
-    if problems:
-        raise MemstoreError(f"{file} can't be restored: {problems[0]}; try an earlier backup")
-    # Only its entries count. Its index is made afresh in the store, and may be stale here.
-    staged.index.rebuild(())
-    drop_passing_blocks(staged.db)
-    return staged
-
-
-def set_aside(path: str) -> str:
-    original = os.path.realpath(path)
-    target = f"{original}{DAMAGED_SUFFIX}{clock():{SNAPSHOT_TIME}}"
-    for companion in ("-journal", "-wal", "-shm", ""):
-        with suppress(FileNotFoundError):
-            patiently(os.rename, original + companion, target + companion)
-    return target
-
-
-def salvaged_blocks(file: str) -> list[Block]:
-    with suppress(sqlite3.Error, MemstoreError), closing(peek(file)) as store:
-        return lasting_blocks(store.db)
-    # A damaged file of format 1 can't be migrated, but its blocks may still be read.
-    with closing(connect(file)) as db:
-        return [b._replace(tick=b.tick or ticks(b.time) + 999_999) for b in lasting_blocks(db)]
-
-
-def inherit_forgetting(staged: Store, files: Iterable[str]) -> None:
-    """Take over the blocks and used ids of the first of these files that can be read."""
-    for file in files:
-        with suppress(sqlite3.Error):
-            blocks = salvaged_blocks(file)
-            write_blocks(staged.db, changed_blocks(read_blocks(staged.db), blocks))
-            staged.reserve_ids(max([0, *(block.id for block in blocks)]))
-            staged.reserve_ids(highest_id_in(file))
-            return
-
-
-def keep_old_versions_old(store: Store, staged: Store) -> None:
-    """Release 1.3.0 forgot only an entry's current version. The others must not go live again."""
-    for row in list(store.select(is_old=1, status="superseded")):
-        for copy in list(staged.select(uid=row.uid, is_old=0)):
-            if store.current(row).is_old and copy.version == row.version:
-                staged.save(as_old_version(copy), "edit", copy)
-
-
-def overwrite(store: Store, staged: Store) -> None:
-    """Copy row by row. If the file were swapped, other processes would keep the old one open."""
-    for table in ("entries", "log", "blocks", "vectors"):
-        store.db.execute(f"DELETE FROM {table}")
-        rows = staged.db.execute(f"SELECT * FROM {table}")
-        names = [column[0] for column in rows.description]
-        sql = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({placeholders(len(names))})"
-        store.db.executemany(sql, rows)
-    store.reindex()
-    store.reserve_ids(staged.highest_id())
-    store.log("restore")
-    store.owe_vacuum()
-
-
-class Restored(NamedTuple):
-    entries: int
-    kept_forgotten: int
-    snapshot: str | None
-    set_aside: str | None
-
-
-def restore(path: str, file: str) -> Restored:
-    with ExitStack() as resources:
-        staged = stage_backup(file, resources)
-        # Even beside a sound store: it may be an empty one, made after the real one was lost.
-        for folder in folders_beside(path):
-            inherit_forgetting(staged, reversed(snapshots(folder)))
-        damaged = set_aside(path) if is_damaged(path) else None
-        inherit_forgetting(staged, [damaged] if damaged else [])
-        with closing(open_store(path)) as store, store.db.transaction():
-            known = read_blocks(store.db)
-            write_blocks(staged.db, changed_blocks(read_blocks(staged.db), known))
-            blocks = read_blocks(staged.db)
-            forgotten = Blocklist(blocks).forgotten_among(staged.select())
-            staged.erase(forgotten)
-            keep_old_versions_old(store, staged)
-            snapshot = take_snapshot(store, "-before-restore") if store.highest_id() else None
-            # An old copy must not send prompts to a server that was since turned off.
-            embedder = stored_embedder(store if snapshot else staged)
-            use_embedder(staged, embedder)
-            use_embedder(store, embedder)
-            overwrite(store, staged)
-            if changed_blocks(known, blocks):
-                owe_scrub(store)  # Another machine forgot something that a snapshot may hold.
-            restored = store.count()
-    return Restored(restored, len(forgotten), snapshot, damaged)
+    return reasons
 
 
 # -- Merging ---------------------------------------------------------------------------------------
 
-# A sync merges the rows of each uid as the Versions section explains, drops what blocks take, and
-# then joins twins.
-#
-# Twins are two entries with the same text (in any case or spacing) and scope, which one store would
-# have kept as one: both machines imported the same proposal, or the operator typed the words on one
-# while they were in force on the other. They go on under the uid of the one that was approved or,
-# between equals, of the later one. A machine that has not joined them yet keeps sending the other
-# uid, which is judged anew each time. So if that machine turns out to have reworded its entry
-# before the twin was typed, its entry arrives as a separate one.
-
-
-def twin_rows(one: History, other: History) -> Iterator[tuple[Entry, Entry]]:
-    """Rows with the same words and scope. A store that had both may have kept them apart."""
-    for row, twin in product(one.rows, other.rows):
-        scopes = scopes_of(row, for_imports=not was_typed(twin.uid, twin.times))
-        if scopes.isdisjoint(scopes_of(twin, for_imports=not was_typed(row.uid, row.times))):
-            continue
-        if fingerprint(row.text) != fingerprint(twin.text):
-            continue
-        were_kept_apart = row.version <= twin.follows or twin.version <= row.follows
-        if not were_kept_apart or (row.stands and twin.stands):
-            yield row, twin
-
-
-def would_be_refused(row: Entry, own: History, twin: Entry, other: History) -> bool:
-    """Whether one store would have refused to write the row, since it had the twin."""
-    if row.version < twin.version:
-        return False
-    was_in_force = row.version < other.end_of(twin)
-    # A rewording that nobody approved did not start its entry, wherever a join has put it.
-    starts = (each.version for each in own.rows if each.was_approved or not each.former)
-    if row.version == min(starts, default=None):
-        # An import is skipped even if its twin has ended.
-        return was_in_force or not own.current.was_approved
-    # An entry that has ended can be edited beside a live twin, and must not end that too.
-    return was_in_force and (row, twin) == (own.current, other.current) and not row.is_over
-
-
-def left_unsaid(row: Entry, twin: Entry) -> set[str]:
-    """Typing the words again, without the flags that they had the first time, undoes none."""
-    names = {"kind", "importance", "category", "cues", "valid_from", *TIE_FIELDS}
-    if not twin.is_old:
-        names.add("valid_until")
-    return names.difference(differences(Entry(), row), row.times) if twin.was_approved else set()
-
-
-def are_twins(one: History, other: History) -> bool:
-    for own, theirs in ((one, other), (other, one)):
-        # `supersede` may repeat the words, and still starts another entry. An earlier join may have
-        # moved one of the two links between them.
-        if str(own.current.superseded_by).startswith(theirs.current.uid):
-            return False
-        if own.current.superseded_by and str(theirs.rows[0].former).startswith(own.current.uid):
-            return False
-    return any(
-        would_be_refused(row, one, twin, other) or would_be_refused(twin, other, row, one)
-        for row, twin in twin_rows(one, other)
-    )
-
-
-def joined(kept: History, absorbed: History) -> tuple[History, dict[str, str]]:
-    """Twins as one entry, and the new key of each absorbed row."""
-    # Of several rows with its words, a row goes into the last that is no later than itself.
-    targets = {}
-    for row, twin in twin_rows(absorbed, kept):
-        if row not in targets or twin.version <= row.version:
-            targets[row] = twin
-    rows, keys = {row.version: row for row in kept.rows}, {}
-    for row in absorbed.rows:
-        version = targets.get(row, row).version
-        moved = row._replace(uid=kept.current.uid, version=version)
-        if kept.current.was_approved and not absorbed.current.was_approved:
-            moved = moved.with_times({**moved.times, "status": 0})  # It was only an import.
-        if held := rows.get(version):
-            first_scope = held.first_scope or moved.first_scope
-            taken = left_unsaid(held, moved)
-            evidence_edited = max(moved.times.get(name, 0) for name in EVIDENCE_FIELDS)
-            if held.was_approved and evidence_edited < held.version:
-                # The later evidence stays. The earlier may be forgotten, and the block on its way.
-                moved = moved.with_times(moved.times | dict.fromkeys(EVIDENCE_FIELDS, 0))
-            if recency(moved)["quote"] > recency(held)["quote"]:
-                taken |= {"source_id", "said_at"}  # Or forgetting its source would miss the quote.
-            moved = with_later_changes(held, moved, also=taken)
-            moved = moved._replace(first_scope=first_scope)
-        rows[version], keys[row.key] = moved, moved.key
-    return History.merging(rows.values()), keys
-
-
-class Conflict(NamedTuple):
-    """Changes that could not both hold: the ids concerned, and what to tell the operator."""
-
-    ids: list[int]
-    message: str
-
 
 class Merge:
-    """Takes rows from other stores into this one, and erases what its blocks take."""
+    """Takes the contents of sync files into a store, by the rule in "Merging two copies"."""
 
-    def __init__(self, store: Store, arriving: Iterable[Entry]) -> None:
+    def __init__(self, store: Store) -> None:
         self.store = store
-        self.blocklist = Blocklist(lasting_blocks(store.db))
-        self.stored = {row.key: row for row in store.select()}
-        self.portable = dict(zip(self.stored, portable_rows(self.stored.values())))
-        self.histories = histories(self.portable.values())
-        self.new_keys: dict[str, str] = {}
-        self.forgotten: list[Entry] = []
-        self.new_blocks: list[Block] = []
         self.changes: list[Change] = []
-        copies = defaultdict(list)
-        for row in arriving:
-            if row != self.portable.get(row.key):
-                copies[row.uid].append(row)
-        for uid, rows in copies.items():
-            own = self.histories[uid].rows if uid in self.histories else []
-            self.histories[uid] = History.merging([*own, *rows])
-        self.touched = set(copies)
+        self.forgotten: list[Entry] = []
+        # Changes that could not both hold: the ids concerned, and what to tell the operator.
+        self.conflicts: dict[tuple[int, ...], str] = {}
+        # Each entry as the copies seen so far give it. Its links are uids.
+        self.copies: dict[str, Entry] = {}
+        # For each superseded entry, every successor that some copy names.
+        self.successors: dict[str, set[Any]] = defaultdict(set)
 
-    def run(self) -> None:
-        # Forgetting comes first, so that nothing is joined with what must go.
-        self.drop_forgotten(list(self.histories))
-        self.join_twins()
-        self.drop_forgotten({key.partition("/")[0] for key in self.new_keys.values()})
-        write_blocks(self.store.db, self.new_blocks)
-        self.save()
-        self.break_rings()
-        self.keep_one_handoff_a_project()
+    def run(self, files: list[Contents], scope_names: list[dict[str, str]]) -> None:
+        store, has_news = self.store, False
+        for file in files:
+            has_news |= Forgotten.write(store, file.tombstones, file.blocks)
+        if any(file.entries or file.withheld for file in files):
+            self.merge_entries(files, scope_names)
+        if has_news or self.changes:
+            self.forgotten = Forgotten(store).erase()
+            erased = {entry.id for entry in self.forgotten}
+            self.changes = [change for change in self.changes if change[1].id not in erased]
+        if has_news or self.forgotten:
+            Scrubber(store).owe()
+        self.find_conflicts()
 
-    def break_rings(self) -> None:
-        """Machines may each have replaced one entry with another, so that none is left.
-
-        One store would have refused the last of those commands, and so that one is undone.
-        """
-        editor = Editor(self.store)
-        for _, changed in self.changes:
-            ring: list[Entry] = []
-            row = self.store.find(changed.id, is_old=0) if changed.superseded_by else None
-            while row and row not in ring:
-                ring.append(row)
-                successor = self.store.find(row.superseded_by or 0)
-                row = successor and self.store.current(successor)
-            if row and row == ring[0]:
-                last = max(ring, key=lambda row: (row.times.get("superseded", 0), row.uid))
-                editor.change(last, "sync", status="approved", superseded_by=None, valid_until=None)
-        self.changes += editor.changes
-
-    def keep_one_handoff_a_project(self) -> None:
-        """Two machines may each have approved one. Release 1.3.0 allowed any number, which stay."""
-        editor = Editor(self.store)
-        handoffs = self.store.select(categories=["handoff"], live_at=now(), kind="fact")
-        approvals = [
-            (handoff.times.get("approved", 0), handoff.uid, handoff) for handoff in handoffs
-        ]
-        for approved, _, handoff in sorted(approvals, reverse=True):
-            if approved > LONG_AGO and self.store.get(handoff.id).stands:
-                editor.put_in_place(handoff, None)
-        self.changes += editor.changes
-
-    def drop_forgotten(self, uids: Iterable[str]) -> None:
-        """What is left of an entry is judged again, as every other store will judge it."""
-        for uid in uids:
-            while uid in self.histories:
-                forgotten = self.blocklist.forgotten_rows(self.histories[uid])
-                if not forgotten:
-                    break
-                self.forgotten += (self.stored[r.key] for r in forgotten if r.key in self.stored)
-                self.new_blocks += self.blocklist.blocks_for_other_wordings(forgotten)
-                if left := [row for row in self.histories.pop(uid).rows if row not in forgotten]:
-                    self.histories[uid] = History.merging(left)
-
-    def join_twins(self) -> None:
-        """In the order in which entries were made, as one store would have met them."""
-        holders: dict[bytes, list[str]] = defaultdict(list)
-        for uid in sorted(self.histories) if self.touched else ():
-            texts = {fingerprint(row.text) for row in self.histories[uid].rows}
-            for other in sorted({other for text in texts for other in holders[text]}):
-                if other in self.histories and {uid, other} & self.touched:
-                    uid = self.join(uid, other)
-            for row in self.histories[uid].rows:
-                holders[fingerprint(row.text)].append(uid)
-
-    def join(self, uid: str, other: str) -> str:
-        """Returns the uid under which the first of the two goes on."""
-        absorbed, kept = sorted(
-            (uid, other), key=lambda u: (self.histories[u].current.was_approved, u)
-        )
-        if uid == other or not are_twins(self.histories[kept], self.histories[absorbed]):
-            return uid
-        self.histories[kept], keys = joined(self.histories[kept], self.histories.pop(absorbed))
-        self.new_keys |= keys
-        self.touched.add(kept)
-        return kept
-
-    def final_key(self, key: str) -> str:
-        while key in self.new_keys:
-            key = self.new_keys[key]
-        return key
-
-    def save(self) -> None:
-        rows = {row.key: row for history in self.histories.values() for row in history.rows}
-        # A row keeps its id here, even if it goes on under another key.
-        by_new_key = {self.final_key(key): row for key, row in self.stored.items()} | self.stored
-        before = {key: row for key, row in by_new_key.items() if key in rows}
-        kept_ids = {row.id for row in before.values()}
-        self.store.erase([row for row in self.stored.values() if row.id not in kept_ids])
-        fresh = sorted(rows.keys() - before.keys(), key=lambda key: (rows[key].version, key))
-        ids = {key: row.id for key, row in before.items()}
-        ids |= {key: number for number, key in enumerate(fresh, self.store.highest_id() + 1)}
-        final_keys = {key: self.final_key(key) for key in (*rows, *self.new_keys)}
-        link_targets = {key: final for key, final in final_keys.items() if final in rows}
-        changes = []
-        for key, row in rows.items():
-            row = unshared_if_secret(relinked(row, link_targets))
-            if row != self.portable.get(key):
-                old = before.get(key)
-                new = relinked(row, ids, id=ids[key], screened=old.screened if old else 0)
-                changes.append((old, new))
-        changes.sort(key=lambda change: index_key(change[1]))
-        moment = now()
-        self.changes = [(old, self.store.save(new, "sync", old, moment)) for old, new in changes]
-        if any(old and (old.text, old.quote) != (new.text, new.quote) for old, new in changes):
-            # No forget could find words that were displaced, so they must leave no trace now.
-            self.store.index.purge()
-            self.store.owe_vacuum()
-        elif len(changes) >= 500:
+    def merge_entries(self, files: list[Contents], scope_names: list[dict[str, str]]) -> None:
+        stored = {entry.uid: entry for entry in self.store.select()}
+        uids, key = {entry.id: uid for uid, entry in stored.items()}, self.store.setting("sync_key")
+        self.copies = {uid: entry.relinked(uids) for uid, entry in stored.items()}
+        own = dict(self.copies)
+        for file, names in zip(files, scope_names):
+            for entry in file.entries:
+                self.take(entry, names)
+        for file, names in zip(files, scope_names):
+            for entry, words in file.withheld:
+                if held := self.copies.get(entry.uid):
+                    is_same = words == Contents.words_hash(held, key or "")
+                    self.take(self.with_words_of(held, entry, is_same), names)
+        is_forgotten = Forgotten(self.store).covers
+        news = [entry for uid, entry in self.copies.items() if entry != own.get(uid)]
+        news = [entry for entry in news if entry.uid in stored or not is_forgotten(entry)]
+        ids = {uid: entry.id for uid, entry in stored.items()}
+        fresh = sorted((entry.born, entry.uid) for entry in news if entry.uid not in stored)
+        ids |= {uid: number for number, (_, uid) in enumerate(fresh, self.store.highest_id() + 1)}
+        for entry in sorted((e.relinked(ids, id=ids[e.uid]) for e in news), key=index_key):
+            before = stored.get(entry.uid)
+            # The only news may have been a link to an entry that this store lacks.
+            if not before or entry != own[entry.uid].relinked(ids):
+                self.changes.append((before, self.store.save(entry, "sync", before)))
+        if self.changes:
+            self.store.tick(max(entry.last_tick for _, entry in self.changes))
+        if len(self.changes) >= 500:
             self.store.index.compact()
 
-    def conflicts(self) -> list[Conflict]:
-        changed = {new.id: (old, new) for old, new in self.changes}
-        found = {}
-        for old, new in changed.values():
-            if old and old.status != "proposed" and new.status == "rejected" and new.was_approved:
-                message = f"entry {new.id} was approved on one machine and then rejected on another"
-                for replaced in self.store.select(superseded_by=new.id, is_old=0):
-                    message += f", after it had superseded entry {replaced.id}"
-                way_out = f"to have it live: `memstore approve {new.id}`"
-                found[new.id] = Conflict([new.id], f"{message}, and stays rejected; {way_out}")
-            if new.former and (conflict := self.rivalry(new.former)):
-                found[new.former] = conflict
-        return sorted(found.values())
+    def take(self, entry: Entry, scope_names: dict[str, str]) -> None:
+        entry = entry._replace(scope=scope_names.get(entry.scope or "", entry.scope))
+        if held := self.copies.get(entry.uid):
+            self.successors[entry.uid].update((held.superseded_by, entry.superseded_by))
+            entry = merged(held, entry)
+        self.copies[entry.uid] = entry
 
-    @cached_property
-    def made_from(self) -> dict[int | None, list[Entry]]:
-        rows = defaultdict(list)
-        for row in self.store.select():
-            rows[row.former].append(row)
-        return rows
+    @staticmethod
+    def with_words_of(held: Entry, withheld: Entry, is_same: bool) -> Entry:
+        """Fill in a copy that came without its words. It can approve only the words that it has."""
+        names = ["cues", *TIE_FIELDS]
+        if not is_same:
+            names.append("words")
+            if withheld.approved and not held.approved:
+                names.append("status")
+                withheld = withheld.unsuperseded().stamped(superseded=0)
+        fields = [*WORDS_FIELDS, *chain.from_iterable(STAMPED[name] for name in names)]
+        withheld = withheld._replace(**picked(held._asdict(), fields))
+        return withheld.stamped(**{name: held.stamp(name) for name in names})
 
-    def rivalry(self, number: int) -> Conflict | None:
-        """Whether different machines made different things of this row."""
-        former = self.store.find(number)
-        if not former:
-            return None
-        edits = [row for row in self.made_from[number] if row.uid == former.uid]
-        successors = [self.store.current(row) for row in self.made_from[number] if row not in edits]
-        # In the order of their uids, so that every machine gives the same advice.
-        standing = [row.id for row in sorted(successors, key=attrgetter("uid")) if row.stands]
-        if len(standing) > 1:
-            both = " and ".join(map(str, sorted(standing)))
-            settle = f"to keep one: `memstore approve {standing[-1]} --replaces {standing[0]}`"
-            message = f"entry {number} was replaced by both {both}, which stay; {settle}"
-            return Conflict([number, *sorted(standing)], message)
-        current = self.store.current(former)
-        reworded = [row.id for row in edits if row.text not in (former.text, current.text)]
-        if standing and edits:
-            message = f"entry {number} was edited on one machine, and replaced by {standing[0]}"
-            return Conflict([number, edits[0].id, *standing], f"{message} on another, which holds")
-        if reworded and (len(edits) > 1 or current == former):
-            message = f"entry {number} got other words on each of two machines; {current.id} holds"
-            return Conflict([number, *reworded, current.id], f"{message}, and the other is history")
-        return None
+    def find_conflicts(self) -> None:
+        changed = {new.uid: new for _, new in self.changes}
+        for uid, successors in self.successors.items():
+            successors.discard(None)
+            if len(successors) < 2 or successors.isdisjoint(changed):
+                continue
+            # In the order of their uids, so that every machine gives the same advice.
+            live = [e.id for s in sorted(successors) for e in self.store.select(uid=s) if e.stands]
+            for old in self.store.select(uid=uid) if live[1:] else ():
+                self.conflicts[(old.id, *sorted(live))] = (
+                    f"entry {old.id} was replaced by both {' and '.join(map(str, sorted(live)))},"
+                    f" which stay; to keep one: `memstore approve {live[-1]} --replaces {live[0]}`"
+                )
+        for before, new in self.changes:
+            if before and before.status != new.status == "rejected" and new.approved:
+                self.conflicts[(new.id,)] = (
+                    f"entry {new.id} was approved on one machine and then rejected on another;"
+                    f" to have it live: `memstore approve {new.id}`"
+                )
 
 
 # -- Sync ------------------------------------------------------------------------------------------
@@ -5005,96 +5149,234 @@ NOT_DOWNLOADED = r"\.memstore-.*\.icloud"
 
 
 class Sync:
-    """One exchange with a folder. Call `merge` and then `write`, under the store's write lock."""
+    """One exchange with a folder: `join`, and then `merge` and `write` under one write lock."""
 
     def __init__(self, store: Store, folder: str) -> None:
         self.store = store
         self.folder = folder
         self.own_file = own_sync_file(store.path, folder)
-        if store.screen.own.labels:  # The operator's list stays here, so its flags must travel.
-            editor = Editor(store)
-            for entry in list(store.select(sensitive=0)):
-                editor.rescreen(entry)
-        self.own_lines = self.lines()
-        self.lines_in_folder: list[bytes] | None = None
-        self.files_read: list[str] = []
+        self.projects = Projects(store)
+        self.merged = Merge(store)
+        self.own_lines: list[bytes] = []
+        self.files: dict[str, list[bytes]] = {}  # The lines of each file that has our signature.
         self.skipped: dict[str, str] = {}
-        self.forgotten: list[Entry] = []
-        self.changes: list[Change] = []
-        self.conflicts: list[Conflict] = []
+        self.old_key = self.key = store.setting("sync_key")
 
-    def lines(self) -> list[bytes]:
-        return sync_lines(portable_rows(list(self.store.select())), lasting_blocks(self.store.db))
+    def join(self, key: str | None, sensitive: bool | None) -> None:
+        """Note the key, the folder and the file, before a file is there that depends on them."""
+        store = self.store
+        if not (key or self.key) and self.has_signed_file():
+            raise MemstoreError(
+                f"{self.folder} is in use by a machine that has a key; to join it, run"
+                " `memstore sync --show-key` there, and give that key here with --key KEY"
+            )
+        self.key = key or store.setting("sync_key") or os.urandom(16).hex()
+        store.put_setting("sync_key", self.key)
+        store.put_setting("sync_folder", self.folder)
+        if sensitive is not None:
+            store.put_setting("sync_sensitive", int(sensitive))
+        row = {"path": self.own_file, "owner": os.path.realpath(store.path), "synced": now()[:10]}
+        known = "SELECT path, owner, synced FROM sync_files WHERE path = ?"
+        if store.db.records(known, self.own_file) != [row]:
+            store.db.put("sync_files", {**row, "owed": 1}, "REPLACE")
 
-    def read_folder(self) -> tuple[list[Entry], list[Block]]:
-        """Only the lines that this store would not write itself can hold news."""
-        known, all_rows, all_blocks = set(self.own_lines), [], []
+    def has_signed_file(self) -> bool:
+        for path in files_in(self.folder, "(?s)[^.].*"):
+            with suppress(OSError):
+                if SyncFile(path).format >= SYNC_FORMAT:
+                    return True
+        return bool(files_in(self.folder, NOT_DOWNLOADED))
+
+    def read_file(self, path: str) -> None:
+        file, is_own = SyncFile(path), path in (self.own_file, *SyncFile.written_by(self.store))
+        lines = file.read()
+        if file.is_signed(lines, self.key):
+            self.files[path] = lines
+        elif is_own and (file.format < SYNC_FORMAT or self.key != self.old_key):
+            self.files[path] = []  # The store holds all that it said, and replaces it.
+        elif file.format < SYNC_FORMAT:
+            raise MemstoreError("an earlier release wrote it; upgrade that machine, and sync there")
+        else:
+            raise MemstoreError("it was changed, or is not signed with this store's key")
+
+    def merge(self) -> None:
         for path in files_in(self.folder, "(?s).*"):
             name = os.path.basename(path)
             if re.fullmatch(NOT_DOWNLOADED, name):
                 self.skipped[path] = "iCloud has not downloaded it; keep the folder on this machine"
-            if os.path.isdir(path) or re.fullmatch(CLUTTER, name):
-                continue
-            try:
-                lines = read_sync_lines(path)
-                rows, blocks = parse_sync_lines(filterfalse(known.__contains__, lines))
-            except (MemstoreError, OSError) as error:
-                self.skipped[path] = getattr(error, "strerror", None) or str(error)
-                continue
-            all_rows += rows
-            all_blocks += blocks
-            self.files_read.append(path)
-            if path == self.own_file:
-                self.lines_in_folder = lines
-        return all_rows, all_blocks
+            elif not (os.path.isdir(path) or re.fullmatch(CLUTTER, name)):
+                try:
+                    self.read_file(path)
+                except (MemstoreError, OSError) as error:
+                    self.skipped[path] = getattr(error, "strerror", None) or str(error)
+        store, files = self.store, self.files.values()
+        bindings = ((line for line in lines if line.startswith(b'{"binding"')) for lines in files)
+        scope_names = self.projects.merge([Contents(lines).bindings for lines in bindings])
+        if store.screen.own.labels:  # The operator's list stays here, so its flags must travel.
+            for entry in list(store.select(sensitive=0)):
+                Editor(store).rescreen(entry)
+        self.own_lines, changes = Contents.lines_of(store), store.db.total_changes
+        # Only the lines that this store would not write itself can hold news.
+        known = set(self.own_lines).__contains__
+        self.merged.run([Contents(filterfalse(known, lines)) for lines in files], scope_names)
+        if store.db.total_changes > changes:
+            self.own_lines = Contents.lines_of(store)
 
-    def merge(self) -> None:
-        arriving, blocks = self.read_folder()
-        if new_blocks := changed_blocks(read_blocks(self.store.db), blocks):
-            write_blocks(self.store.db, new_blocks)
-            owe_scrub(self.store)
-        if not (arriving or new_blocks):
-            return
-        merge = Merge(self.store, arriving)
-        merge.run()
-        self.forgotten, self.changes = merge.forgotten, merge.changes
-        self.conflicts = merge.conflicts()
-        if self.forgotten:
-            owe_scrub(self.store)
-        if new_blocks or merge.new_blocks or self.changes or self.forgotten:
-            self.own_lines = self.lines()
-
-    @property
+    @cached_property
     def is_due(self) -> bool:
-        return self.lines_in_folder != self.own_lines
+        is_current = self.own_file in self.files and SyncFile(self.own_file).is_signed(
+            self.own_lines, self.key
+        )
+        return not is_current
 
     def write(self) -> None:
         """Write this store's file, and remove any that it wrote here under an earlier name."""
-        db, owner = self.store.db, os.path.realpath(self.store.path)
         remove_partials(self.own_file)
-        row = {"path": self.own_file, "owner": owner, "owed": 0, "synced": now()[:10]}
-        if db.records("SELECT * FROM sync_files WHERE path = ?", self.own_file) != [row]:
-            db.put("sync_files", row, "REPLACE")
         if self.is_due:
-            write_sync_file(self.own_file, self.own_lines)
-        for path in set(written_sync_files(self.store)).intersection(self.files_read):
-            if path != self.own_file:
-                remove_files(path)
-                db.execute("DELETE FROM sync_files WHERE path = ?", [path])
+            SyncFile.write(self.own_file, self.own_lines, self.key)
+        db = self.store.db
+        db.execute("UPDATE sync_files SET owed = 0 WHERE path = ? AND owed", [self.own_file])
+        for path in set(SyncFile.written_by(self.store)).intersection(self.files) - {self.own_file}:
+            remove_files(path)
+            db.execute("DELETE FROM sync_files WHERE path = ?", [path])
 
     def files_with_forgotten_text(self) -> list[str]:
         """Half copies count too, and the old versions that sharing tools keep."""
-        blocklist, known = Blocklist(lasting_blocks(self.store.db)), set(self.own_lines)
-        if not blocklist.salts:
-            return []
-        found = []
-        for folder, _, names in os.walk(self.folder):
+        import json
+
+        forgotten, known, found = Forgotten(self.store), set(self.own_lines), []
+        for folder, _, names in os.walk(self.folder) if forgotten.blocks else ():
             for path in {os.path.join(folder, name) for name in names} - {self.own_file}:
-                # A row that the store holds too was kept by a decision that this file lacks.
-                forgotten = blocklist.forgotten_among(salvaged_rows(path, known))
-                if any(not self.store.count(uid=r.uid, version=r.version) for r in forgotten):
-                    found.append(path)
+                with suppress(OSError):
+                    file = SyncFile(path)
+                    lines = filterfalse(known.__contains__, file.each_line())
+                    # Words that the store holds too were kept by a decision that this file lacks.
+                    texts = (
+                        json.loads(x)["text"] for x in lines if file.is_forgotten(x, forgotten)
+                    )
+                    if not all(self.store.count(fingerprint=fingerprint(text)) for text in texts):
+                        found.append(path)
         return sorted(found)
+
+
+# -- Restoring -------------------------------------------------------------------------------------
+
+
+class Restore:
+    """Replaces a store's entries with those of a backup, a snapshot or a sync file.
+
+    The file is first copied into memory, where it is migrated and checked. It is then told of every
+    forget that can still be found, in the store, its snapshots or its damaged remains, and loses
+    what those erase. Only then does it replace the store's rows.
+    """
+
+    def __init__(self, path: str, file: str, resources: ExitStack) -> None:
+        self.path = path
+        self.withheld = 0  # How many entries a sync file has without their words.
+        if not (os.path.isfile(file) and holds_data(file)):
+            raise MemstoreError(f"there is no backup at {file}; check the path")
+        try:
+            is_sync_file = SyncFile(file).format
+            staged = (
+                migrated_store(connect(":memory:"), file) if is_sync_file else copy_to_memory(file)
+            )
+            self.staged = resources.enter_context(closing(staged))
+            problems = self.load(SyncFile(file)) if is_sync_file else entry_problems(staged)
+        except sqlite3.DatabaseError as error:
+            problems = [str(error)]
+        if problems:
+            raise MemstoreError(f"{file} can't be restored: {problems[0]}; try an earlier backup")
+        # Only its entries count. Its index is made afresh in the store, and may be stale here.
+        staged.index.rebuild(())
+        Forgotten.drop_passing(staged.db)
+
+    def load(self, file: SyncFile) -> list[str]:
+        """The key may have gone with its machine, so the operator's word stands in for it."""
+        import json
+
+        staged = self.staged
+        try:
+            if file.format == SYNC_FORMAT:
+                contents = Contents(file.read())
+                Merge(staged).run([contents], Projects(staged).merge([contents.bindings]))
+                self.withheld = len(contents.withheld)
+                return []
+            records = list(map(json.loads, file.read()))
+            rows = [OldRow.read(record) for record in records if "salt" not in record]
+            rows.sort(key=lambda row: (row.version, row.entry.born))
+            ids: dict[Any, int] = {row.name: number for number, row in enumerate(rows, 1)}
+            rows = [
+                row._replace(entry=row.entry.relinked(ids, id=number), former=ids.get(row.former))
+                for number, row in enumerate(rows, 1)
+            ]
+            Upgrade(staged, rows, [record for record in records if "salt" in record]).run()
+        except MemstoreError as error:
+            return [str(error)]
+        except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
+            return ["it holds a line that memstore would not write"]
+        return []
+
+    def run(self) -> Record:
+        path, staged = self.path, self.staged
+        # Even beside a sound store: it may be an empty one, made after the real one was lost.
+        for folder in Snapshots.folders_beside(path):
+            self.inherit_forgetting(reversed(Snapshots.inside(folder)))
+        damaged = self.set_aside() if is_damaged(path) else None
+        self.inherit_forgetting([damaged] if damaged else [])
+        with closing(open_store(path)) as store, store.db.transaction():
+            Projects(staged).merge([list(Projects(store).bindings.values())])
+            Forgotten.write(staged, *Forgotten.read(store.db, passing=True))
+            forgotten = Forgotten(staged).erase()
+            snapshot = Snapshots(store).take("-before-restore") if store.highest_id() else None
+            # An old copy must not send prompts to a server that was since turned off.
+            embedder = stored_embedder(store if snapshot else staged)
+            use_embedder(staged, embedder)
+            use_embedder(store, embedder)
+            if Forgotten.write(store, *Forgotten.read(staged.db)):
+                Scrubber(store).owe()  # Another machine forgot what a snapshot here may hold.
+            self.overwrite(store)
+            counts = {"entries": store.count(), "kept_forgotten": len(forgotten)}
+        return {**counts, "snapshot": snapshot, "set_aside": damaged}
+
+    def set_aside(self) -> str:
+        original = os.path.realpath(self.path)
+        target = f"{original}{DAMAGED_SUFFIX}{clock():{SNAPSHOT_TIME}}"
+        for companion in ("-journal", "-wal", "-shm", ""):
+            with suppress(FileNotFoundError):
+                patiently(os.rename, original + companion, target + companion)
+        return target
+
+    def inherit_forgetting(self, files: Iterable[str]) -> None:
+        """Take over the forgets and the used ids of the first of these files that can be read."""
+        for file in files:
+            with suppress(sqlite3.Error, MemstoreError):
+                Forgotten.write(self.staged, *self.salvaged(file))
+                self.staged.reserve_ids(highest_id_in(file))
+                return
+
+    @staticmethod
+    def salvaged(file: str) -> tuple[list[Tombstone], list[Block]]:
+        with suppress(sqlite3.Error), closing(peek(file)) as store:
+            return Forgotten.read(store.db)
+        # A damaged file of an earlier format can't be migrated, but its blocks may still be read.
+        with closing(connect(file)) as db:
+            if format_version(db) == STORE_FORMAT:
+                return Forgotten.read(db)
+            return Upgrade.read_blocks(db, db.records("SELECT * FROM blocks"))
+
+    def overwrite(self, store: Store) -> None:
+        """Copy row by row. If the file were swapped, other processes would keep the old one open."""
+        for table in RESTORED_TABLES:
+            store.db.execute(f"DELETE FROM {table}")
+            for row in self.staged.db.records(f"SELECT * FROM {table}"):
+                store.db.put(table, row)
+        store.reindex()
+        store.reserve_ids(self.staged.highest_id())
+        store.tick(self.staged.tick())
+        if key := store.setting("sync_key") or self.staged.setting("sync_key"):
+            store.put_setting("sync_key", key)
+        store.log("restore")
+        store.owe_vacuum()
 
 
 # == Recall ========================================================================================
@@ -5498,11 +5780,6 @@ def associated(view: View, entry: Entry, companions: Iterable[int]) -> list[Entr
 MOST_STRONG = 3
 
 
-def is_private_life(view: View, entry: Entry) -> bool:
-    own, _, _ = view.index.terms(index_key(entry))
-    return WORK_MARK not in own and SCOPED_WORK_MARK not in own
-
-
 def strong_matches(view: View, request: str) -> list[Match]:
     """The few facts that are worth adding to a prompt unasked. Usually there are none.
 
@@ -5516,7 +5793,7 @@ def strong_matches(view: View, request: str) -> list[Match]:
     chosen = []
     for match in ranker.ranked(MOST_STRONG):
         is_wanted = match.is_strong
-        if not match.entry.scope and is_private_life(view, match.entry):
+        if not match.entry.scope and view.index.is_private(match.entry):
             # Each word of life in the prompt stands in for evidence, and each of work cancels some.
             # One word that is shared by chance, as in "build it", is never enough.
             needed = max(ranker.strong, 1.5 * ranker.rare_word)
@@ -5557,7 +5834,7 @@ def traits(own: Iterable[str], cues: Iterable[str]) -> dict[str, float]:
 def trait_of(term: str) -> tuple[str, float] | None:
     if term[0] == TOPIC_MARK:
         return term, LIKENESS_WEIGHTS["topic"]
-    says_nothing = term in ("operator", "assistant", WORK_MARK, SCOPED_WORK_MARK)
+    says_nothing = term in ("operator", "assistant", WORK_MARK, PRIVATE_MARK)
     if says_nothing or term[0] == DATE_MARK or is_filler(term):
         return None
     return stem(term), LIKENESS_WEIGHTS["vague" if is_vague(stem(term)) else "word"]
@@ -5631,7 +5908,10 @@ class Lookalikes:
         for score, key in sorted(scores, reverse=True):
             if score >= least and indexed_id(key) != entry.id:
                 live = self.live_entry(key)
-                if live and live.scope in (None, entry.scope):
+                is_twin = (
+                    live and (live.text, live.scope) == (entry.text, entry.scope) and entry.stands
+                )
+                if live and live.scope in (None, entry.scope) and not is_twin:
                     yield score, live
 
     def closest(self, entry: Entry) -> list[Entry]:
@@ -5718,27 +5998,34 @@ def candidate_pairs(store: Store, live: list[Entry]) -> list[Pair]:
 # A file of lines beside the store, so that recalling needs no lock on the store. It holds no text.
 MOST_RECORD_BYTES = 2 * 2**20
 RECENT_RECORD_BYTES = 2**16
-RECORD_LINE = rb"(?m)^(\d{1,11}) ([a-z]+) ([0-9a-f]+) ([\d,]*) ([\d,]*)(?: ([a-z-]+))?$"
+RECORD_LINE = (
+    rb"(?m)^(\d{1,11}) ([a-z]+) ([0-9a-f]+) ([\d,]*) ([\d,]*)(?: ([a-z-]+))?(?: ([0-9a-f]{1,32}))?$"
+)
 NO_CONVERSATION = "0"
 DECAY = 0.5
 UNUSED_DAYS = 60
 
 
 class Note(NamedTuple):
-    """One line of the record.
+    """One line of the record. Its `via` says what happened to the `listed` ids.
 
-    With `via` "hook", "mcp" or "inject", its ids went to a model, and those in `recalled` were
-    strong matches of a request. Three other kinds of line send nothing. "reset"
-    says that the conversation lost its context, "used" that a prompt matched entries which the
-    model already had, and "shown" that the operator saw proposals.
+    hook, mcp, inject   They went to a model. A hook's detail is `Store.last_wording` at the time.
+    ended               The model was told that they no longer hold.
+    held                A tool call was held back to show them.
+    owed                They are to be sent at the next chance, if they are live by then.
+    begun, brief        Part or all of a brief was sent, and these tied rules gave way in it.
+    code, spent         The operator was shown a code for the first of them, or used it.
+    prompt, blocked     A prompt went on to the model, or was kept from it.
+    reset               The conversation started, or lost its context.
     """
 
     seconds: int
     via: str
     conversation: str
     listed: list[int]
-    recalled: list[int]
+    recalled: list[int]  # The strong matches of a request, which count as used.
     host: str = ""
+    detail: str = ""  # Tells apart notes of one kind, in hex digits.
 
     @property
     def time(self) -> str:
@@ -5746,45 +6033,48 @@ class Note(NamedTuple):
 
     @property
     def sent(self) -> list[int]:
-        if self.via in ("used", "shown"):
+        if self.via not in ("hook", "mcp", "inject"):
             return []
-        return self.listed + [number for number in self.recalled if number not in self.listed]
-
-    @property
-    def used(self) -> list[int]:
-        return [] if self.via == "shown" else self.recalled
-
-    @property
-    def receipts(self) -> list[int]:
-        """A "shown" line has these in the place of recalled ids. See `Offers.receipt`."""
-        return self.recalled if self.via == "shown" else []
+        return list(dict.fromkeys(self.listed + self.recalled))
 
     def as_line(self) -> bytes:
         listed, recalled = ",".join(map(str, self.listed)), ",".join(map(str, self.recalled))
-        host = f" {self.host}" if self.host else ""
-        return f"{self.seconds} {self.via} {self.conversation} {listed} {recalled}{host}\n".encode()
+        start = f"{self.seconds} {self.via} {self.conversation} {listed} {recalled}"
+        return " ".join(filter(None, (start, self.host, self.detail))).encode() + b"\n"
 
 
-def ids_in(listing: bytes) -> list[int]:
-    return [int(number[:15]) for number in listing.split(b",") if number]
-
-
-def parse_notes(data: bytes) -> list[Note]:
-    return [
-        Note(int(seconds), via.decode(), key.decode(), ids_in(sent), ids_in(used), host.decode())
-        for seconds, via, key, sent, used, host in re.findall(RECORD_LINE, data)
-    ]
-
-
-def conversation_key(name: str) -> str:
-    """Short, and not the host's own id, which may also be the name of a forgotten source."""
-    number = int.from_bytes(name[:500].encode(errors="replace"), "big")
+def short_key(name: str) -> str:
+    """For a conversation, this is not the host's own id, which may name a forgotten source."""
+    number = int.from_bytes(name[:2_000].encode(errors="replace"), "big")
     return f"{number * 0x9E3779B97F4A7C15 % (2**61 - 1):x}"
 
 
 class UseRecord:
+    """The file that says which entries went to a model, and what else each conversation has seen."""
+
     def __init__(self, store_path: str) -> None:
         self.path = os.path.realpath(store_path) + ".sent"
+
+    @staticmethod
+    def ids_in(listing: bytes) -> list[int]:
+        return [int(number[:15]) for number in listing.split(b",") if number]
+
+    def parse(self, data: bytes) -> list[Note]:
+        notes = []
+        for seconds, via, key, listed, recalled, host, detail in re.findall(RECORD_LINE, data):
+            ids = self.ids_in(listed), self.ids_in(recalled)
+            if via != b"shown":  # Release 1.4.0 kept other numbers in such a line.
+                notes.append(
+                    Note(
+                        int(seconds),
+                        via.decode(),
+                        key.decode(),
+                        *ids,
+                        host.decode(),
+                        detail.decode(),
+                    )
+                )
+        return notes
 
     def tail(self, size: int = MOST_RECORD_BYTES) -> bytes:
         """Its last whole lines. A record that can't be read is an empty one."""
@@ -5797,7 +6087,7 @@ class UseRecord:
         return data.partition(b"\n")[2] if start else data
 
     def notes(self) -> list[Note]:
-        return parse_notes(self.tail())
+        return self.parse(self.tail())
 
     def notes_with(self, word: str) -> list[Note]:
         """Those of one conversation or one kind, without the time that it takes to parse all."""
@@ -5806,7 +6096,7 @@ class UseRecord:
         while found >= 0 and (end := data.find(b"\n", found)) >= 0:
             lines.append(data[data.rfind(b"\n", 0, found) + 1 : end])
             found = data.find(sign, end)
-        return [n for n in parse_notes(b"\n".join(lines)) if word in (n.via, n.conversation)]
+        return [n for n in self.parse(b"\n".join(lines)) if word in (n.via, n.conversation)]
 
     def opened(self) -> BinaryIO:
         """Appends need no lock, but a rewrite must not lose one, so all take it."""
@@ -5814,11 +6104,9 @@ class UseRecord:
         take_lock(descriptor)
         return open(descriptor, "ab+", buffering=0)
 
-    def add(
-        self, via: str, conversation: str, listed: list[int], recalled: list[int], host: str = ""
-    ) -> bool:
-        """False if it could not be written, which fails no command."""
-        line = Note(int(clock().timestamp()), via, conversation, listed, recalled, host).as_line()
+    def add(self, note: Note) -> bool:
+        """False if it could not be written."""
+        line = note.as_line()
         with suppress(OSError), self.opened() as file:
             size = file.seek(0, os.SEEK_END)
             if size + len(line) >= MOST_RECORD_BYTES:
@@ -5829,14 +6117,6 @@ class UseRecord:
             is_torn = file.read(1) not in (b"", b"\n")
             return file.write(b"\n" + line if is_torn else line) >= len(line)
         return False
-
-    def add_sent(
-        self, via: str, matches: list[Match], conversation: str = NO_CONVERSATION, host: str = ""
-    ) -> bool:
-        """Only strong matches count as use. If all did, the brief would keep choosing the same."""
-        listed = [match.entry.id for match in matches]
-        recalled = [match.entry.id for match in matches if match.is_strong]
-        return self.add(via, conversation, listed, recalled, host)
 
     def disown(self, ids: set[int]) -> None:
         """Put 0 for ids that have come to name other entries."""
@@ -5852,18 +6132,65 @@ class UseRecord:
         """The sum in ACT-R's base-level activation: each use counts, and fades by the day."""
         present, strengths = clock().timestamp(), defaultdict[int, float](float)
         # Making a Note of each line would double the time that this takes.
-        for seconds, via, _, _, used, _ in re.findall(RECORD_LINE, self.tail(RECENT_RECORD_BYTES)):
+        for seconds, via, _, _, used, _, _ in re.findall(
+            RECORD_LINE, self.tail(RECENT_RECORD_BYTES)
+        ):
             strength = (1 + max(present - int(seconds), 0) / 86_400) ** -DECAY
             # The first of a request's matches is the likeliest to have been of use.
-            for place, number in enumerate(ids_in(used) if via != b"shown" else (), 1):
+            for place, number in enumerate(self.ids_in(used) if via != b"shown" else (), 1):
                 strengths[latest.get(number, number)] += strength / place
         return strengths
 
     def companions(self, entry_id: int) -> list[int]:
         """The entries that have most often been recalled together with this one."""
-        together = (note.used for note in self.notes() if entry_id in note.used)
+        together = (note.recalled for note in self.notes() if entry_id in note.recalled)
         counts = Counter(chain.from_iterable(together))
         return [n for n, count in counts.most_common(4) if count > 1 and n != entry_id]
+
+
+class Conversation:
+    """What the record says of one conversation. Without a name, it has no past."""
+
+    def __init__(self, record: UseRecord, name: str | None, host: str = "") -> None:
+        self.record = record
+        self.key = short_key(name) if name else NO_CONVERSATION
+        self.host = host
+        self.notes = record.notes_with(self.key) if name else []
+
+    def add(self, via: str, listed: Iterable[int] = (), detail: str = "", *recalled: int) -> bool:
+        seconds = int(clock().timestamp())
+        self.notes.append(
+            Note(seconds, via, self.key, list(listed), list(recalled), self.host, detail)
+        )
+        return self.record.add(self.notes[-1])
+
+    def add_sent(self, via: str, matches: list[Match], detail: str = "") -> bool:
+        """Only strong matches count as use. If all did, the brief would keep choosing the same."""
+        recalled = (match.entry.id for match in matches if match.is_strong)
+        return self.add(via, [match.entry.id for match in matches], detail, *recalled)
+
+    def has(self, via: str) -> bool:
+        return any(note.via == via for note in self.notes)
+
+    def in_context(self, *kinds: str) -> list[Note]:
+        """The notes of these kinds since the model last lost its context."""
+        recent = takewhile(lambda note: note.via != "reset", reversed(self.notes))
+        return [note for note in recent if note.via in kinds][::-1]
+
+    def listed(self, via: str) -> set[int]:
+        return {number for note in self.in_context(via) for number in note.listed}
+
+    def sent(self) -> dict[int, tuple[int, str]]:
+        """The ids that the model has, each with its note's detail and how many prompts preceded."""
+        found, prompts = {}, 0
+        for note in self.in_context("prompt", "hook", "ended"):
+            if note.via == "prompt":
+                prompts += 1
+            elif note.via == "hook":
+                found |= dict.fromkeys(note.sent, (prompts, note.detail))
+            else:
+                found = {number: found[number] for number in found.keys() - note.listed}
+        return found
 
 
 def never_recalled(store: Store, live: list[Entry]) -> list[Entry]:
@@ -5872,7 +6199,7 @@ def never_recalled(store: Store, live: list[Entry]) -> list[Entry]:
     if not notes or notes[0].time > long_ago:
         return []
     latest = store.latest_versions()
-    used = {latest.get(number, number) for note in notes for number in note.used}
+    used = {latest.get(number, number) for note in notes for number in note.recalled}
     sent = {latest.get(number, number) for note in notes for number in note.sent}
     # A project's facts all come with its brief, so no request needs to ask for them.
     used |= {entry.id for entry in live if entry.scope and entry.id in sent}
@@ -5885,115 +6212,153 @@ def never_recalled(store: Store, live: list[Entry]) -> list[Entry]:
 # A correction can be tied to a command or to files. A hook then shows it when the assistant is
 # about to run that command or change such a file. This section decides whether it is about to.
 
-# The pieces of a shell line. Each alternative reads on without going back, so time is linear.
-# Within double quotes, "$(...)" may hold quotes of its own, and often a whole here-document.
-SHELL_PIECE = r"""(?sx)
-    (?P<quoted> (?<=\$)'(?:[^'\\]+|\\.?)*'? | '[^']*'? | \\.?
-      | "(?: [^"\\$]+ | \\.? | \$\(cat[ ]*<<\W{0,3}(?P<last>\w+).*?(?:\n\t*(?P=last)\n|\Z)
-           | \$(?:\([^()]*\))? )*"? )
-  | (?P<heredoc> <<-?[ \t]*['"\\]?(?P<delimiter>[A-Za-z_][^\s'"<;&|()]*)['"]? )
-  | (?P<end> [\n;&|()`] )
-  | (?P<space> [ \t\r]+ | <<< | [<>] )
-  | (?P<plain> [^ \t\r\n'"\\;&|()`<>]+ )"""
-# What may stand before a command: NAME=value, or a keyword.
-BEFORE_COMMAND = r"[A-Za-z_]\w*=|(?:[!{]|do|elif|else|if|then|time|until|while)\Z"
-MOST_GLOB_CHOICES = 64
+
+class ShellLine:
+    """A line for a shell, read as the commands that it would run."""
+
+    # The pieces of a shell line. Each alternative reads on without going back, so time is linear.
+    # Within double quotes, "$(...)" may hold quotes of its own, and often a whole here-document.
+    PIECE = r"""(?sx)
+        (?P<quoted> (?<=\$)'(?:[^'\\]+|\\.?)*'? | '[^']*'? | \\.?
+          | "(?: [^"\\$]+ | \\.? | \$\(cat[ ]*<<\W{0,3}(?P<last>\w+).*?(?:\n\t*(?P=last)\n|\Z)
+               | \$(?:\([^()]*\))? )*"? )
+      | (?P<heredoc> <<-?[ \t]*['"\\]?(?P<delimiter>[A-Za-z_][^\s'"<;&|()]*)['"]? )
+      | (?P<end> [\n;&|()`] )
+      | (?P<space> [ \t\r]+ | <<< | [<>] )
+      | (?P<plain> [^ \t\r\n'"\\;&|()`<>]+ )"""
+    # What may stand before a command: NAME=value, or a keyword.
+    BEFORE_COMMAND = r"[A-Za-z_]\w*=|(?:[!{]|do|elif|else|if|then|time|until|while)\Z"
+    # These run a line that they are given in quotes, as in `bash -c "git commit"`.
+    SHELLS = "bash cmd dash eval fish ksh nix-shell powershell pwsh sh ssh su watch zsh"
+    # These never run the words that follow them. Any other program may, as `sudo` and `uv run` do.
+    RUN_NOTHING = "cat cd echo grep head less ls man mkdir printf rg tail type which"
+    # A command that runs memstore, with a NUL after each word. Refusing `ruff check memstore.py`
+    # would stop honest work, so here only known wrappers and their options may come first.
+    # The lookahead and its \1 read those once, without going back.
+    MEMSTORE = r"""(?isx)
+        (?=( (?: (?: (?:[^\0]*/)? (?: (?:ba|da|fi|k|z)?sh | caffeinate | cmd | command(?!\0-v)
+                   | doas | env | eval | exec | hatch | ionice | nice | nohup | pdm | pipenv | pipx
+                   | pixi | poetry | powershell | pwsh | py | pypy3? | python[\d.]*w? | run
+                   | setsid | stdbuf | sudo | time | timeout | tool | uvx? | watch | wsl | xargs
+                 )(?:\.exe)?
+               | (?-i:-[CWXgpu]) \0 (?!-|[^\0]*memstore)[^\0]*
+               | --(?:directory|from|project|python|signal|spec|user|with) \0 [^\0]*
+               | -(?!mmemstore)[^\0]* | \w+=[^\0]* | \d[\d.]*[smhd]? | /c | /dev/null | \{\}
+             )\0 )* ))\1
+        (?:[^\0]*/|-m)? memstore (?:\.py|\.exe|[@=][^\0]*)? \0"""
+
+    def __init__(self, line: str) -> None:
+        # Each command's words, and the names of the programs that those may be.
+        self.commands: list[tuple[list[str], list[str]]] = []
+        lines = [re.sub(r"(?<!<)\\(?=\w)", "/", line)]  # As in a path on Windows.
+        while lines:
+            for words in filter(None, self.split(lines.pop())):
+                names = [word.rpartition("/")[2].removesuffix(".exe") for word in words]
+                if names[0] in self.RUN_NOTHING.split():
+                    del names[1:]
+                if set(names).intersection(self.SHELLS.split()):
+                    lines += filter(re.compile(r"[ \n;&|]").search, words)
+                lines += re.findall(r"\$\(([^)]*)", " ".join(words))  # It stood in quotes.
+                self.commands.append((words, names))
+
+    def runs_memstore(self) -> bool:
+        return any(re.match(self.MEMSTORE, "\0".join([*words, ""])) for words, _ in self.commands)
+
+    def runs(self, tie: str) -> bool:
+        """Whether one command has the tie's program, and then its other words in order."""
+        for (_, *wanted), (program, *_) in ShellLine(tie).commands[:1]:
+            for words, names in self.commands:
+                if program in names and self.has(wanted, words[names.index(program) + 1 :]):
+                    return True
+        return False
+
+    @staticmethod
+    def has(wanted: list[str], given: list[str]) -> bool:
+        # After another subcommand, as in `git log --grep commit`, an option's value is only text.
+        if given[:1] != wanted[:1] and "".join(given[:1]).isalpha():
+            given = [
+                word for last, word in zip(given, given[1:]) if word[:1] == "-" or last[:1] != "-"
+            ]
+        remaining = iter(given)
+        return all(word in remaining for word in wanted)
+
+    @classmethod
+    def split(cls, line: str) -> list[list[str]]:
+        """The words of each command in a line, without quotes, comments and here-documents."""
+        commands: list[list[str]] = [[]]
+        word: list[str] = []
+        delimiters: list[str] = []
+        line += "\n"
+        pieces, position = re.compile(cls.PIECE), 0
+        while piece := pieces.match(line, position):
+            kind, text, position = piece.lastgroup, piece[0], piece.end()
+            if kind == "plain" and text[0] == "#" and not word:
+                position = line.index("\n", piece.start())
+            elif kind == "plain":
+                word.append(text)
+            elif kind == "quoted" and text != "\\\n":
+                word.append(text[1:].removesuffix(text[0]))
+            elif word:
+                commands[-1].append("".join(word))
+                word = []
+            if kind == "end":
+                commands.append([])
+            elif kind == "heredoc":
+                delimiters.append(piece["delimiter"])
+            while text == "\n" and delimiters:
+                last_line = re.compile(rf"\n[ \t]*{re.escape(delimiters.pop(0))}[ \t\r]*\n|\Z")
+                position = next(last_line.finditer(line, position - 1)).end()
+        return [list(dropwhile(re.compile(cls.BEFORE_COMMAND).match, words)) for words in commands]
 
 
-def shell_commands(line: str) -> list[list[str]]:
-    """The words of each command in a shell line, without quotes, comments and here-documents."""
-    commands: list[list[str]] = [[]]
-    word: list[str] = []
-    delimiters: list[str] = []
-    line += "\n"
-    pieces, position = re.compile(SHELL_PIECE), 0
-    while piece := pieces.match(line, position):
-        kind, text, position = piece.lastgroup, piece[0], piece.end()
-        if kind == "plain" and text[0] == "#" and not word:
-            position = line.index("\n", piece.start())
-        elif kind == "plain":
-            word.append(text)
-        elif kind == "quoted" and text != "\\\n":
-            word.append(text[1:].removesuffix(text[0]))
-        elif word:
-            commands[-1].append("".join(word))
-            word = []
-        if kind == "end":
-            commands.append([])
-        elif kind == "heredoc":
-            delimiters.append(piece["delimiter"])
-        if text == "\n" and delimiters:
-            position, delimiters = skip_heredocs(line, position, delimiters), []
-    return [list(dropwhile(re.compile(BEFORE_COMMAND).match, words)) for words in commands if words]
+class Globs:
+    """A list of globs with commas, as a tie to files has it."""
 
+    MOST_CHOICES = 64
 
-def skip_heredocs(line: str, position: int, delimiters: list[str]) -> int:
-    for delimiter in delimiters:
-        text = ""
-        while text != delimiter and (end := line.find("\n", position)) >= 0:
-            text, position = line[position:end].strip(), end + 1
-    return position
+    def __init__(self, globs: str) -> None:
+        """Write out each "{a,b}"."""
+        # Within the innermost braces: the finished choices, and the starts of those being read.
+        finished: list[str] = []
+        starts, outer = [""], []
+        for piece in re.split("([{},])", globs.replace("\\", "/")):
+            if piece == "{":
+                outer.append((finished, starts))
+                finished, starts = [], [""]
+            elif piece == ",":
+                finished, starts = finished + starts, [""]
+            elif piece == "}" and outer:
+                endings = finished + starts
+                finished, starts = outer.pop()
+                starts = list(map("".join, islice(product(starts, endings), self.MOST_CHOICES)))
+            else:
+                starts = [start + piece if start else piece.lstrip() for start in starts]
+        self.choices = list(filter(None, map(str.strip, finished + starts)))
 
+    def match(self, path: list[str], top: str) -> bool:
+        for glob in self.choices:
+            whole = glob.removeprefix(top) if "/" in glob else "**/" + glob  # In any folder.
+            parts = whole.replace("**.", "**/*.").split("/")
+            # The places in the path up to which the parts so far can match.
+            places: Sequence[int] = [0]
+            for part in parts:
+                if part == "**" and places:
+                    places = range(places[0], len(path) + 1)
+                elif part not in ("", "."):
+                    places = [
+                        at + 1 for at in places if at < len(path) and self.fits(part, path[at])
+                    ]
+            # A glob that ends in a plain name may be a folder's, and takes all that is inside.
+            if len(path) in places or (places and "*" not in parts[-1]):
+                return True
+        return False
 
-def glob_choices(globs: str) -> list[str]:
-    """The globs in a list with commas, once each "{a,b}" is written out."""
-    # Within the innermost braces: the finished choices, and the starts of those being read.
-    finished: list[str] = []
-    starts, outer = [""], []
-    for piece in re.split("([{},])", globs.replace("\\", "/")):
-        if piece == "{":
-            outer.append((finished, starts))
-            finished, starts = [], [""]
-        elif piece == ",":
-            finished, starts = finished + starts, [""]
-        elif piece == "}" and outer:
-            endings = finished + starts
-            finished, starts = outer.pop()
-            starts = list(map("".join, islice(product(starts, endings), MOST_GLOB_CHOICES)))
-        else:
-            starts = [start + piece if start else piece.lstrip() for start in starts]
-    return [glob.strip() for glob in finished + starts]
+    @staticmethod
+    def fits(part: str, name: str) -> bool:
+        from fnmatch import fnmatchcase
 
-
-def matches_pattern(
-    pattern: Sequence[str], items: Sequence[str], star: str, same: Callable[..., bool]
-) -> bool:
-    """Whether the items match a pattern in which `star` stands for any run of them.
-
-    It only ever goes back to the last star, so that no pattern can take exponential time.
-    """
-    place, after_star, resume, position = 0, -1, 0, 0
-    while position < len(items):
-        if place < len(pattern) and pattern[place] == star:
-            place += 1
-            after_star, resume = place, position
-        elif place < len(pattern) and same(pattern[place], items[position]):
-            place, position = place + 1, position + 1
-        elif after_star >= 0:
-            resume += 1
-            place, position = after_star, resume
-        else:
-            return False
-    return all(rest == star for rest in pattern[place:])
-
-
-def name_matches(pattern: str, name: str) -> bool:
-    if pattern == name or {"*", "?", "["}.isdisjoint(pattern):
-        return pattern == name  # A folder may really be called "[id]".
-    if "[" not in pattern:
-        return matches_pattern(pattern, name, "*", lambda wanted, letter: wanted in ("?", letter))
-    from fnmatch import fnmatchcase
-
-    return fnmatchcase(name, pattern)
-
-
-def path_matches(glob: str, path: list[str]) -> bool:
-    """A glob that ends in a plain name may be a folder's, and takes all that is inside."""
-    parts = glob.replace("**.", "**/*.").split("/")
-    pattern = [part for part in parts if part not in ("", ".")]
-    if pattern and (glob.endswith("/") or "*" not in pattern[-1]):
-        pattern.append("**")
-    return matches_pattern(pattern, path, "**", name_matches)
+        # A folder may really be called "[id]", and a plain name is not worth compiling.
+        return part == name or (not part.isidentifier() and fnmatchcase(name, part))
 
 
 class Action:
@@ -6005,27 +6370,117 @@ class Action:
         self.paths = [path.split("/") for path in paths]
 
     @cached_property
-    def commands(self) -> dict[str, list[list[str]]]:
-        by_program = defaultdict(list)
-        for words in filter(None, shell_commands(self.line)):
-            by_program[words[0]].append(words)
-        return by_program
-
-    def runs(self, tie: str) -> bool:
-        # Most ties name none of the programs that the line runs, and need no parsing.
-        if self.commands.keys().isdisjoint(tie.split()):
-            return False
-        wanted = next(iter(shell_commands(tie)), [])
-        commands = self.commands.get(wanted[0], ()) if wanted else ()
-        return any(words[: len(wanted)] == wanted for words in commands)
+    def shell(self) -> ShellLine:
+        return ShellLine(self.line)
 
     def is_governed_by(self, rule: Entry) -> bool:
-        if self.line and rule.on_command and any(map(self.runs, rule.on_command.split(", "))):
+        if self.line and rule.on_command and any(map(self.shell.runs, rule.on_command.split(", "))):
             return True
-        if self.paths and rule.on_path:
-            globs = (glob.removeprefix(self.top) for glob in glob_choices(rule.on_path))
-            return any(path_matches(glob, path) for glob in globs for path in self.paths)
-        return False
+        return any(Globs(rule.on_path or "").match(path, self.top) for path in self.paths)
+
+
+# -- Layout ----------------------------------------------------------------------------------------
+
+# The sections of a brief, in order, with the categories that each lists.
+BRIEF_SECTIONS = {
+    "Where work stopped": ("handoff",),
+    "Corrections": (),
+    "Lessons, and your notes on yourself": ("lesson", "self"),
+    "Open tasks": ("task",),
+    "Journal of the last week": ("journal",),
+    "Facts": (),
+}
+SECTION_CATEGORIES = list(chain(*BRIEF_SECTIONS.values()))
+OPENING = (
+    "<memstore>\nThese are notes that the operator, your user, has approved about themselves.\n"
+)
+CLOSING = "</memstore>\n"
+
+
+def heading_of(entry: Entry) -> str:
+    if entry.kind == "correction":
+        return "Corrections"
+    for heading, categories in BRIEF_SECTIONS.items() if entry.category else ():
+        if entry.category in categories:
+            return heading
+    return "Facts"
+
+
+def condition_of(rule: Entry) -> str:
+    conditions = []
+    if rule.on_command:
+        conditions.append(f"running `{one_line(rule.on_command)}`")
+    if rule.on_path:
+        conditions.append(f"changing a file that matches `{one_line(rule.on_path)}`")
+    return f"When {' or '.join(conditions)}: "
+
+
+@lru_cache(maxsize=2_000)
+def prompt_line(entry: Entry, *, dated: bool = False) -> str:
+    """An entry exactly as a model gets it, which is also how a review shows it."""
+    text = condition_of(entry) + indented(entry.text) if entry.is_tied else indented(entry.text)
+    plain = text.lower() if text.isascii() else re.sub(JOINER, "", caseless(text))
+    if "memstore" in plain and re.search(r"<[\s/]*memstore", plain):
+        text = "".join("&lt;" if caseless(character) == "<" else character for character in text)
+    if entry.kind == "correction":
+        text = f"CORRECTION: {text}"
+    elif "correction" in plain and re.match(r"[\W_]*correction[\W_]*:", plain):
+        text = f"(a plain fact) {text}"
+    if dated or entry.is_handoff:
+        text = f"{entry.dated[:10]}: {text}"
+    return f"- {text} [inferred]" if entry.origin == "inferred" else f"- {text}"
+
+
+class Layout(NamedTuple):
+    """How recalled entries become text, and how the reader of that text measures it."""
+
+    wrap: bool = False
+    brief: bool = False
+    size: Callable[[str], int] = len
+    # Said to the model before and after the entries.
+    preface: str = ""
+    advice: str = ""
+
+    def piece(self, entry: Entry, headings: Collection[str]) -> str:
+        """Its line. In a brief, the first of a section brings the heading."""
+        if not self.brief:
+            return prompt_line(entry) + "\n"
+        is_journal = entry.kind == "fact" and entry.category == "journal"
+        line = prompt_line(entry, dated=True) if is_journal else prompt_line(entry)
+        return f"{line}\n" if heading_of(entry) in headings else f"{heading_of(entry)}:\n{line}\n"
+
+    def ordered(self, matches: list[Match]) -> list[Match]:
+        if not self.brief:
+            return matches
+        headings = list(BRIEF_SECTIONS)
+        return sorted(matches, key=lambda match: headings.index(heading_of(match.entry)))
+
+    def text(self, matches: list[Match]) -> str:
+        lines, headings = [], set[str]()
+        for match in self.ordered(matches):
+            lines.append(self.piece(match.entry, headings))
+            headings.add(heading_of(match.entry))
+        body = self.preface + "".join(lines) + self.advice
+        return OPENING + body + CLOSING if self.wrap and body else body
+
+    def fitting(
+        self, matches: Iterable[Match], room: int, *, skip_long: bool = False
+    ) -> list[Match]:
+        """Whole entries from the first. With `skip_long`, a long one stops no later one."""
+        if self.wrap:
+            room -= self.size(OPENING + self.preface + self.advice + CLOSING)
+        kept, headings = [], set[str]()
+        for match in matches:
+            size = len(match.entry.text)  # Most of what does not fit need not be laid out.
+            if size <= room:
+                size = self.size(self.piece(match.entry, headings))
+            if size <= room:
+                room -= size
+                kept.append(match)
+                headings.add(heading_of(match.entry))
+            elif not skip_long:
+                break
+        return kept
 
 
 # -- Answers ---------------------------------------------------------------------------------------
@@ -6038,20 +6493,11 @@ class Action:
 
 RELATED_LIMIT = 10
 JOURNAL_DAYS = 7
-# A host takes about this many characters from a hook, and swaps a longer answer for a preview.
-HOOK_LIMIT = 10_000
-# A brief chooses among this many of each sort of entry, and this many of the most used.
-MOST_CONSIDERED, MOST_USED = 400, 100
-# The sections of a brief, in order, with the categories that each lists.
-BRIEF_SECTIONS = {
-    "Where work stopped": ("handoff",),
-    "Corrections": (),
-    "Lessons, and your notes on yourself": ("lesson", "self"),
-    "Open tasks": ("task",),
-    "Journal of the last week": ("journal",),
-    "Facts": (),
-}
-SECTION_CATEGORIES = list(chain(*BRIEF_SECTIONS.values()))
+# A hook's brief has 20,000 characters. The rest is for its headings and the words around it.
+BRIEF_ROOM = 19_000
+MOST_USED = 100
+# Counting takes time, so past this many a brief says "at least".
+MOST_COUNTED = 900
 
 
 class Request(NamedTuple):
@@ -6068,10 +6514,28 @@ class Request(NamedTuple):
     no_corrections: bool = False
     # A brief fills a hook's room, and inside a repository a prompt needs strong evidence.
     focus: bool = False
-    # A tool hook shows the tied corrections, so they are left out here.
+    # A tool hook reminds of the tied corrections, so they are the first to give way in a brief.
     hold: bool = False
-    project: str = ""
-    in_repository: bool = False
+    # The scopes of the project where the request is made, which `scope` has too, and its place.
+    projects: Sequence[str] = ()
+    place: Place | None = None
+
+    @property
+    def in_repository(self) -> bool:
+        return bool(self.focus and self.place and self.place.git)
+
+    def at(self, place: Place, projects: Sequence[str]) -> Request:
+        return self._replace(scope=[*self.scope, *projects], projects=projects, place=place)
+
+
+class Brief(NamedTuple):
+    """What a conversation opens with, most needed first, and what had to stay out."""
+
+    needed: list[Match]  # The handoff and the corrections.
+    others: list[Match]
+    gave_way: list[int]  # The ids of tied rules.
+    without_room: int  # How many facts.
+    private: int
 
 
 def listed(entry: Entry) -> Match:
@@ -6103,48 +6567,70 @@ class Recall:
         narrowed: Record = {"category": request.category, "since": request.since}
         self.facts = View(store, kind="fact", **narrowed, **visible)
         self.entries = View(store, **visible)
-        # How many entries a brief passed over because it had more than enough.
-        self.passed_over = 0
+        self.facts.handoffs = self.entries.handoffs = cache(self.current_handoffs)
+
+    def current_handoffs(self) -> list[Entry]:
+        """The newest of each branch. For an assistant, only a recent one of the branch in use.
+
+        It is chosen as it is read, since two machines may each have approved one.
+        """
+        request, newest = self.request, {}
+        for_assistant = request.brief or request.related
+        recent = days_from_now(-HANDOFF_DAYS) if for_assistant else None
+        handoffs = self.store.select(handoffs=["approved"], recent=recent, **self.entries.criteria)
+        for entry in sorted(handoffs, key=attrgetter("recency")):
+            if not (for_assistant and request.place and entry.scope in request.projects[-1:]):
+                newest[entry.scope, entry.branch] = entry
+            elif entry.branch in (None, request.place.branch):
+                newest[entry.scope, None] = entry
+        return list(newest.values())
 
     def matches(self, warn: Callable[[str], None]) -> list[Match]:
         """Corrections, then facts."""
         request = self.request
         limit = RELATED_LIMIT if request.related and request.limit is None else request.limit
         words = clean((request.words or "")[:MAX_REQUEST_CHARACTERS])
-        is_strict = request.focus and request.in_repository
-        wants_meaning = request.related and words and limit and not is_strict
+        wants_meaning = request.related and words and limit and not request.in_repository
         meaning = meaning_of(self.store, words, warn) if wants_meaning else None
         with self.store.db.transaction(write=False):
-            corrections = list(map(listed, self.corrections()))
+            corrections = self.corrections()
             if limit == 0:
                 return corrections
             if request.brief:
-                return self.brief(corrections, limit)
+                handoffs = self.handoffs()
+                return handoffs + corrections + self.in_turns(limit and limit - len(handoffs))
             if request.words is None:
                 return corrections + list(map(listed, islice(self.facts.entries(), limit)))
-            if request.related and is_strict:
+            if request.related and request.in_repository:
                 return corrections + strong_matches(self.facts, words)[:limit]
             if request.related:
                 return corrections + related(self.facts, words, limit or 0, meaning)
             return corrections + search(self.facts, words, limit)
 
-    def brief(self, corrections: list[Match], limit: int | None) -> list[Match]:
-        handoffs = list(map(listed, self.facts.entries(categories=["handoff"])))[:limit]
-        facts = self.brief_candidates() if self.request.focus else self.brief_in_turns(limit)
-        if limit is not None:
-            facts = facts[: limit - len(handoffs)]
-        return handoffs + corrections + facts
+    def handoffs(self) -> list[Match]:
+        return list(map(listed, self.facts.entries(handoffs=["approved"])))[: self.request.limit]
 
-    def corrections(self) -> list[Entry]:
-        if self.request.no_corrections:
-            return []
-        rules = list(self.entries.entries(kind="correction", untied=self.request.hold or None))
-        return in_written_order(rules) if self.request.brief else rules
+    def corrections(self) -> list[Match]:
+        rules = () if self.request.no_corrections else self.entries.entries(kind="correction")
+        return self.in_written_order(rules)
 
-    def rules_for(self, action: Action) -> list[Entry]:
+    def rules_for(self, action: Action) -> list[Match]:
         rules = self.store.select(tied=True, kind="correction", **self.entries.criteria)
-        matching = filter(self.entries.admits, filter(action.is_governed_by, rules))
-        return in_written_order(list(matching))
+        return self.in_written_order(
+            filter(self.entries.admits, filter(action.is_governed_by, rules))
+        )
+
+    def in_written_order(self, rules: Iterable[Entry]) -> list[Match]:
+        """By importance and then newest, except that the rules of one file keep their order."""
+        by_origin = defaultdict(list)
+        for rule in sorted(rules):
+            source = rule.source_id or ""
+            if self.request.brief or former_source(source) != source:
+                by_origin[source or (rule.id if rule.typed else rule.created)].append(rule)
+            else:
+                by_origin[rule.id].append(rule)
+        groups = sorted(by_origin.values(), key=itemgetter(-1), reverse=True)
+        return list(map(listed, sorted(chain(*groups), key=lambda rule: -rule.importance)))
 
     @cached_property
     def strengths(self) -> dict[int, float]:
@@ -6173,7 +6659,7 @@ class Recall:
             f"{DATED} DESC, id DESC", categories=["journal"], recent=last_week
         )
 
-    def brief_in_turns(self, limit: int | None) -> list[Match]:
+    def in_turns(self, limit: int | None) -> list[Match]:
         """The sections take turns, so that a limit cuts the tail of each and empties none."""
         lessons = self.facts.entries(categories=["lesson", "self"])
         tasks = self.facts.entries(categories=["task"])
@@ -6183,158 +6669,123 @@ class Recall:
         best = [listed(entry).adding(activation=self.activation(entry)) for entry in ranked]
         return list(filter(None, chain(*zip_longest(*sections, best))))[:limit]
 
-    def general_facts(self) -> Iterator[Entry]:
-        """Those without a scope, the most important first. In a repository, those that belong."""
-        plain: Record = {"other_categories": SECTION_CATEGORIES, "unscoped": True}
+    def brief(self) -> Brief:
+        """For a hook. Every correction is in it, and then facts and tied rules while they fit."""
+        request = self.request
+        with self.store.db.transaction(write=False):
+            needed, tied = self.handoffs(), []
+            limit = BRIEF_ROOM // 10 if request.limit is None else request.limit - len(needed)
+            for match in self.corrections():
+                (tied if request.hold and match.entry.is_tied else needed).append(match)
+            facts = self.by_focus() if request.focus else iter(self.in_turns(limit))
+            room = BRIEF_ROOM - sum(len(prompt_line(match.entry)) + 1 for match in needed)
+            kept = Layout().fitting(chain(islice(facts, limit), tied), room, skip_long=True)
+            ids = {match.entry.id for match in kept}
+            gave_way = [match.entry.id for match in tied if match.entry.id not in ids]
+            private = self.count_private(ids)
+            chosen = sum(m.entry.kind == "fact" and m.entry.category != "journal" for m in kept)
+            without_room = max(self.count_facts(chosen + private) - chosen - private, 0)
+        return Brief(needed, kept, gave_way, without_room, private)
+
+    def by_focus(self) -> Iterator[Match]:
+        """Lessons and tasks, this project's facts, then the others. Each is read only if needed."""
+        view, projects = self.facts, self.request.projects
+        plain: Record = {"other_categories": SECTION_CATEGORIES}
+        general = view.entries(scope_is=[None], **plain)
+        if self.request.in_repository:  # The index finds those that belong among many that don't.
+            important = view.entries(scope_is=[None], importance=3, **plain)
+            general = chain(important, view.among(view.index.marked(WORK_MARK, 4_000), **plain))
+        used = list(self.most_used(MOST_USED))
+        tiers: list[list[Iterable[Entry]]] = [
+            [view.entries(categories=SECTION_CATEGORIES[1:4])],
+            [],
+            [],
+        ]
+        for scope in view.scopes:
+            tiers[1 if scope in projects else 2].append(view.entries(in_scopes=[scope], **plain))
+        tiers[1].append(entry for entry in used if entry.scope in projects)
+        tiers[2] += [general, self.journal(), (e for e in used if e.scope not in projects)]
+        room = BRIEF_ROOM
+        for sources in tiers:
+            wanted = (self.enough(filterfalse(self.stays_out, source), room) for source in sources)
+            for entry in self.by_merit(chain.from_iterable(wanted)):
+                room -= len(entry.text)
+                yield listed(entry)
+
+    @staticmethod
+    def enough(entries: Iterable[Entry], room: int) -> Iterator[Entry]:
+        """From the first, a little more than fits."""
+        for entry in entries if room > 0 else ():
+            yield entry
+            room -= len(entry.text)
+            if room < 0:
+                return
+
+    def stays_out(self, entry: Entry) -> bool:
+        """Whether it is about private life, and so beside the point in a repository."""
+        may_stay_out = entry.scope not in self.request.projects and entry.importance < 3
+        return self.request.in_repository and may_stay_out and self.store.index.is_private(entry)
+
+    def count(self, most: int, **criteria: Any) -> int:
+        """Of the facts that may be sent. Handoffs and the journal have rules of their own."""
+        sendable = {"not_withheld": self.request.no_sensitive or None, **self.facts.criteria}
+        return self.store.count(
+            most=most, other_categories=["handoff", "journal"], **sendable, **criteria
+        )
+
+    def count_facts(self, known: int) -> int:
+        most = known + MOST_COUNTED
+        total = sum(self.count(most, scope_is=[scope]) for scope in {None, *self.facts.scopes})
+        return min(total - len(self.facts.newly_flagged), most)
+
+    def count_private(self, chosen: set[int]) -> int:
         if not self.request.in_repository:
-            return self.facts.entries(**plain)
-        keys = self.store.index.postings(f'"{WORK_MARK}"', 10 * MOST_CONSIDERED)
-        at_work = self.facts.among(map(indexed_id, keys), **plain)
-        return chain(islice(self.facts.entries(importance=3, **plain), MOST_USED), at_work)
-
-    def brief_candidates(self) -> list[Match]:
-        """Lessons and tasks, this project's facts, then the others: a little more than fits."""
-        project = spellings(self.request.project) if self.request.project else []
-        scoped = (
-            self.facts.entries(in_scopes=[scope], other_categories=SECTION_CATEGORIES)
-            for scope in self.facts.scopes
-        )
-        sources = (
-            self.facts.entries(categories=WORK_CATEGORIES),
-            *scoped,
-            self.general_facts(),
-            self.journal(),
-            self.most_used(MOST_USED),
-        )
-        candidates = self.by_merit(e for source in sources for e in islice(source, MOST_CONSIDERED))
-
-        def tier(entry: Entry) -> int:
-            if entry.category in WORK_CATEGORIES:
-                return 0
-            return 1 if entry.scope in project else 2
-
-        chosen, characters = [], 0
-        for entry in sorted(candidates, key=tier):
-            may_stay_out = entry.scope not in project and entry.importance < 3
-            if characters > HOOK_LIMIT:
-                self.passed_over += 1
-            elif not (may_stay_out and self.is_private_here(entry)):
-                chosen.append(listed(entry))
-                characters += len(entry.text)
-        return chosen
-
-    def is_private_here(self, entry: Entry) -> bool:
-        return self.request.in_repository and is_private_life(self.facts, entry)
-
-    def count_withheld(self) -> int:
-        if not self.request.no_sensitive:
             return 0
-        newly_flagged = self.facts.newly_flagged | self.entries.newly_flagged
-        return len(newly_flagged) + self.store.count(withheld=True, **self.entries.criteria)
+        ids = set(self.store.index.marked(PRIVATE_MARK, MOST_COUNTED)) - chosen
+        ids -= self.facts.newly_flagged
+        elsewhere = {None, *self.facts.scopes}.difference(self.request.projects)
+        return sum(self.count(-1, ids=list(ids), scope_is=[scope]) for scope in elsewhere)
 
+    def withheld(self) -> list[int]:
+        """The ids that --no-sensitive kept from it."""
+        if not self.request.no_sensitive:
+            return []
+        source, values = self.store.rows_meeting(withheld=True, **self.entries.criteria)
+        flagged = self.store.db.column(f"SELECT id FROM {source}", *values)
+        return sorted({*flagged, *self.facts.newly_flagged, *self.entries.newly_flagged})
 
-def in_written_order(rules: list[Entry]) -> list[Entry]:
-    """By importance and then newest, except that the rules of one import keep their order."""
+    def changes(self, sent: dict[int, tuple[int, str]]) -> dict[int, Entry | None]:
+        """Of the entries that a model was sent, those that have since ended or changed.
 
-    def origin(rule: Entry) -> str:
-        return rule.source_id or (rule.uid if was_typed(rule.uid, rule.times) else rule.created)
-
-    newest = {origin(rule): rule.id for rule in sorted(rules)}
-    return sorted(rules, key=lambda rule: (-rule.importance, -newest[origin(rule)], rule.uid))
-
-
-# -- Layout ----------------------------------------------------------------------------------------
-
-OPENING = (
-    "<memstore>\nThese are notes that the operator, your user, has approved about themselves.\n"
-)
-CLOSING = "</memstore>\n"
-OMISSION = "(There was no room for {}, the least important.)\n"
-
-
-def heading_of(entry: Entry) -> str:
-    if entry.kind == "correction":
-        return "Corrections"
-    return next((name for name, held in BRIEF_SECTIONS.items() if entry.category in held), "Facts")
-
-
-def condition_of(rule: Entry) -> str:
-    conditions = []
-    if rule.on_command:
-        conditions.append(f"running `{one_line(rule.on_command)}`")
-    if rule.on_path:
-        conditions.append(f"changing a file that matches `{one_line(rule.on_path)}`")
-    return f"When {' or '.join(conditions)}: "
-
-
-def prompt_line(entry: Entry, *, dated: bool = False) -> str:
-    """An entry exactly as a model gets it, which is also how a review shows it."""
-    text = condition_of(entry) + one_line(entry.text) if entry.is_tied else one_line(entry.text)
-    plain = text.lower() if text.isascii() else re.sub(JOINER, "", caseless(text))
-    if "memstore" in plain and re.search(r"<[\s/]*memstore", plain):
-        text = "".join("&lt;" if caseless(character) == "<" else character for character in text)
-    if entry.kind == "correction":
-        text = f"CORRECTION: {text}"
-    elif "correction" in plain and re.match(r"[\W_]*correction[\W_]*:", plain):
-        text = f"(a plain fact) {text}"
-    if dated or entry.is_handoff:
-        text = f"{entry.dated[:10]}: {text}"
-    return f"- {text} [inferred]" if entry.origin == "inferred" else f"- {text}"
-
-
-class Layout(NamedTuple):
-    """How recalled entries become text, and how the reader of that text measures it."""
-
-    wrap: bool = False
-    brief: bool = False
-    size: Callable[[str], int] = len
-    # Said to the model after the entries.
-    advice: str = ""
-
-    def piece(self, entry: Entry, headings: Collection[str]) -> str:
-        """Its line. In a brief, the first of a section brings the heading."""
-        if not self.brief:
-            return prompt_line(entry) + "\n"
-        line = prompt_line(entry, dated=entry.kind == "fact" and entry.category == "journal") + "\n"
-        return line if heading_of(entry) in headings else f"{heading_of(entry)}:\n{line}"
-
-    def ordered(self, matches: list[Match]) -> list[Match]:
-        if not self.brief:
-            return matches
-        headings = list(BRIEF_SECTIONS)
-        return sorted(matches, key=lambda match: headings.index(heading_of(match.entry)))
-
-    def text(self, matches: list[Match], omitted_corrections: int = 0) -> str:
-        lines, headings = [], set[str]()
-        for match in self.ordered(matches):
-            lines.append(self.piece(match.entry, headings))
-            headings.add(heading_of(match.entry))
-        if omitted_corrections:
-            lines.append(OMISSION.format(counted(omitted_corrections, "more correction")))
-        body = "".join(lines) + self.advice
-        return OPENING + body + CLOSING if self.wrap and body else body
-
-    @property
-    def overhead(self) -> int:
-        return self.size(OPENING + self.advice + CLOSING) if self.wrap else 0
-
-    def fitting(self, matches: list[Match], room: int, *, skip_long: bool = False) -> list[Match]:
-        """Whole lines from the first. With `skip_long`, a long fact stops no later one."""
-        room -= self.overhead
-        kept, headings = [], set[str]()
-        for match in matches:
-            size = self.size(self.piece(match.entry, headings))
-            if size <= room:
-                room -= size
-                kept.append(match)
-                headings.add(heading_of(match.entry))
-            elif not skip_long or match.entry.kind == "correction":
-                break
-        return kept
-
-
-def count_corrections(matches: Iterable[Match]) -> int:
-    return sum(match.entry.kind == "correction" for match in matches)
+        Each is given as it was sent, or as None if its words must not be repeated.
+        """
+        store = self.store
+        found: dict[int, Entry | None] = {}
+        sent_at = {number: int(detail or "f" * 12, 16) for number, (_, detail) in sent.items()}
+        as_sent = {}
+        for mark in set(sent_at.values()):
+            for wording in store.select(earlier=True, after=mark, order="seq DESC"):
+                if sent_at.get(wording.id) == mark:
+                    as_sent[wording.id] = wording
+        live = store.db.column(
+            f"SELECT id FROM entries NOT INDEXED WHERE id IN ({', '.join(map(str, sent))}) AND {LIVE}",
+            now(),
+            now(),
+        )
+        for number in sorted(sent.keys() - live | as_sent.keys()):
+            entry = store.find(number)
+            old = as_sent.get(number, entry)
+            if not (entry and old):
+                found[number] = None
+                continue
+            holders = [twin for twin in (entry, *store.twins(old)) if twin.stands]
+            visible = (None, old.scope, *self.entries.scopes)
+            if number not in live:
+                holders = [twin for twin in holders if twin != entry]
+            if not any(h.scope in visible and prompt_line(h) == prompt_line(old) for h in holders):
+                is_withheld = self.request.no_sensitive and not entry.shared and store.flags(entry)
+                found[number] = None if is_withheld else old
+        return found
 
 
 # -- Questions to a model --------------------------------------------------------------------------
@@ -6386,12 +6837,6 @@ def task_prompt(task: str, items: Iterable[str]) -> str:
 def statement(entry: Entry) -> str:
     plain_fact = entry._replace(kind="fact", origin="stated", category=None)
     return prompt_line(plain_fact).removeprefix("- ")
-
-
-def may_be_asked_about(store: Store, entry: Entry, *, sensitive: bool | None) -> bool:
-    """Asked anew for each batch, since a model is slow and the operator may forget meanwhile."""
-    current = store.find(entry.id, live_at=now(), text=entry.text)
-    return current is not None and (sensitive or not store.flags(current))
 
 
 def cues_prompt(entries: Sequence[Entry]) -> str:
@@ -6559,6 +7004,1040 @@ def read_verdicts(reply: str) -> dict[int, str]:
     """A number that is closely followed by a verdict, in plain lines or in JSON."""
     pattern = r"\b(\d{1,4})\W{1,20}(?:verdict\W{1,8})?(same|outdated|apart)\b"
     return {int(n): verdict for n, verdict in re.findall(pattern, answer_in(reply).lower())}
+
+
+# == Hosts =========================================================================================
+
+# A host is the program that runs an assistant, such as Claude Code. At certain events it runs our
+# hook with a JSON object on stdin, and acts on the answer. All that differs between hosts is in
+# their classes here, so that the hook and `setup` name none of them.
+
+# -- Events ----------------------------------------------------------------------------------------
+
+
+def strings_of(value: object) -> dict[str, str]:
+    members = value.items() if isinstance(value, dict) else ()
+    return {key: text for key, text in members if isinstance(text, str)}
+
+
+class Event:
+    """What a host tells its hook."""
+
+    def __init__(self, fields: Any) -> None:
+        self.fields = fields
+        self.texts = texts = strings_of(fields)
+        if "hook_event_name" not in texts:
+            raise MemstoreError("expected an assistant's event on stdin: JSON with hook_event_name")
+        self.name = texts["hook_event_name"]
+        self.source = texts.get("source") or texts.get("trigger", "")
+        self.session = texts.get("session_id")
+        self.agent = texts.get("agent_id", "")
+        self.folder = texts.get("cwd") or "."
+        self.transcript = texts.get("transcript_path", "")
+        self.prompt = texts.get("prompt", "")
+        self.tool = texts.get("tool_name", "")
+        self.arguments = strings_of(fields.get("tool_input"))
+
+    @property
+    def is_machine_made(self) -> bool:
+        prompt, opening, closing = (
+            self.prompt.strip(),
+            "<task-notification>",
+            "</task-notification>",
+        )
+        if prompt.startswith(opening) and prompt.endswith(closing):
+            return all(part.lstrip().startswith(opening) for part in prompt.split(closing)[:-1])
+        return not prompt or self.source in (
+            "system",
+            "loop_wakeup",
+            "schedule_wakeup",
+            "poll_event",
+        )
+
+    @property
+    def typed_words(self) -> str:
+        """The prompt as the operator typed it. Empty if anything says that a program made it."""
+        if self.agent or self.source not in ("", "user") or self.is_machine_made:
+            return ""
+        return self.prompt.partition("--- Content from referenced files ---")[0].strip()
+
+
+# -- Settings files --------------------------------------------------------------------------------
+
+# Hosts' settings are the user's own files. So a change is a splice of their text, which leaves every
+# comment, key and space around it as it was.
+
+
+class HostFile:
+    """A text file that a host reads, with the changes that `setup` would make to it."""
+
+    def __init__(self, path: str) -> None:
+        import json
+
+        self.path = path
+        self.steps: list[tuple[str, str, Any]] = []  # A verb, what it is about, and the value.
+        self.to_paste = ""  # What the operator must add, if the file can't be changed safely.
+        with open_regular(path) as file:
+            data = file.read(MAX_FILE_BYTES)
+        self.encoding = json.detect_encoding(data)
+        try:
+            text = decode(data)
+        except MemstoreError as error:
+            raise self.refusal(error) from None
+        self.newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
+        self.text = text.replace(self.newline, "\n")
+
+    def refusal(self, cause: object) -> MemstoreError:
+        return MemstoreError(f"{self.path} is left as it is: {cause}")
+
+    def put_span(self, name: str, span: tuple[int, int] | None, lines: str) -> None:
+        """Replace our lines, or add them after a blank line, which goes when they go."""
+        start, end = span or (len(self.text), len(self.text))
+        before, old, after = self.text[:start], self.text[start:end], self.text[end:]
+        if lines == old:
+            return
+        if not old:
+            before += "\n" if before else ""
+        elif not lines and (not after or before.endswith("\n\n")):
+            before = before.removesuffix("\n")
+        self.text = before + lines + after
+        self.steps.append(
+            ("remove" if not lines else "replace" if old else "add", name, lines or old)
+        )
+
+    def put_rules(self, rules: str) -> None:
+        start, end = "# From here on, `memstore setup` writes this.\n", "# End of memstore.\n"
+        found = re.search(f"(?s){re.escape(start)}.*?{re.escape(end)}", self.text)
+        self.put_span("rules", found and found.span(), rules and f"{start}{rules}\n{end}")
+
+    def server(self) -> Record:
+        return {}
+
+    def hooks(self) -> dict[str, list[tuple[tuple[Any, ...], Record]]]:
+        """For each event, its hooks, each with the keys that lead to it."""
+        return {}
+
+    def write(self) -> None:
+        target, text = os.path.realpath(self.path), self.text.replace("\n", self.newline)
+        if text or os.path.islink(self.path):  # A link stays a link.
+            replace_file(target, text.encode(self.encoding, "backslashreplace"))
+        else:
+            remove_files(target)
+
+
+class TomlFile(HostFile):
+    """Codex's settings, of which we read and write one table: that of our server."""
+
+    HEADER = r"""[ \t]*\[ *mcp_servers *\. *["']?memstore["']? *"""
+    STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
+    # A key, and a value that is a string, a list or the rest of the line.
+    SETTING = rf"(?m)^[ \t]*({{}}) *= *({STRING}|\[(?:{STRING}|#.*|[^]\"'#])*\]|[^\n#]*)"
+
+    def span(self) -> tuple[int, int] | None:
+        """Of our table and those inside it. Comments before the next table belong to that."""
+        text = re.sub(r'''(?s)("""|\'\'\').*?\1''', lambda found: "x" * len(found[0]), self.text)
+        lines = rf"(?:(?![ \t]*\[).*\n?|{self.HEADER}\..*\n?)*"
+        if not (table := re.search(rf"(?m)^{self.HEADER}\].*\n?{lines}", text)):
+            return None
+        return table.start(), table.start() + len(re.sub(r"(?m)(^[ \t]*(#.*)?\n)+\Z", "", table[0]))
+
+    def table(self) -> str:
+        return self.text[slice(*self.span() or (0, 0))]
+
+    def server(self) -> Record:
+        found = {}
+        for key, value in re.findall(self.SETTING.format("command|args"), self.table()):
+            words = [
+                next(parse_json_values(word)) if word[0] == '"' else word[1:-1]
+                for word in re.findall(self.STRING, value)
+            ]
+            found[key] = words if key == "args" else "".join(words)
+        return found
+
+    def put_server(self, server: Record | None) -> None:
+        table = (self.table() or "[mcp_servers.memstore]").removesuffix("\n") + "\n"
+        for key, value in reversed((server or {}).items()):
+            if found := re.search(self.SETTING.format(key), table):
+                table = table[: found.start(2)] + as_json(value) + table[found.end(2) :]
+            else:
+                table = table.replace("\n", f"\n{key} = {as_json(value)}\n", 1)
+        # A second definition of the table, beside one in another form, would break the file.
+        in_other_form = r"""(?m)^[ \t]*(mcp_servers *=|(mcp_servers\.)?["']?memstore["']? *[.=])"""
+        if self.span() or not re.search(in_other_form, self.text):
+            self.put_span("mcp_servers.memstore", self.span(), table if server else "")
+        elif server:
+            self.to_paste = table
+
+
+class JsonFile(HostFile):
+    """A host's JSON settings, read as `data` and changed a member at a time.
+
+    A list or an object goes with its last member, unless it was there before we added to it. Such
+    a one is known by a space after its opening bracket, which is all that `setup` ever remembers.
+    """
+
+    STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/'
+
+    def __init__(self, path: str, allows_comments: bool = False) -> None:
+        super().__init__(path)
+        self.allows_comments = allows_comments
+        self.parse()
+
+    def parse(self) -> None:
+        def without_repeats(members: list[tuple[str, Any]]) -> Record:
+            if len(dict(members)) < len(members):
+                raise MemstoreError("an object in it has a key twice")
+            return dict(members)
+
+        self.plain = self.text  # With spaces in the place of comments.
+        if self.allows_comments:
+            self.plain = re.sub(
+                self.STRING_OR_COMMENT, lambda m: m[1] or " " * len(m[0]), self.text
+            )
+        try:
+            values = list(parse_json_values(self.plain, object_pairs_hook=without_repeats)) or [{}]
+        except MemstoreError as error:
+            raise self.refusal(f"{error}; setup needs plain JSON") from None
+        if values[1:] or not isinstance(values[0], dict):
+            raise self.refusal("it is not one JSON object")
+        self.data: Record = values[0]
+
+    def get(self, kind: type, *keys: Any) -> Any:
+        """The list or object under these keys, or else an empty one."""
+        value: Any = self.data
+        with suppress(LookupError, TypeError):
+            for key in keys:
+                value = value[key]
+            if isinstance(value, kind):
+                return value
+        return kind()
+
+    def members(self, keys: Sequence[Any]) -> tuple[int, dict[Any, tuple[int, int, int]], int]:
+        """Where a container opens and closes, and where each member and its value start and end."""
+        import json
+
+        def skip(position: int) -> int:
+            while self.plain[position] in " \t\r\n,:":
+                position += 1
+            return position
+
+        opening = self.members(keys[:-1])[1][keys[-1]][1] if keys else skip(0)
+        read, position, found = json.JSONDecoder().raw_decode, skip(opening + 1), {}
+        while self.plain[position] not in "]}":
+            key, start = len(found), position
+            if self.plain[opening] == "{":
+                key, position = read(self.plain, position)
+            found[key] = start, skip(position), read(self.plain, skip(position))[1]
+            position = skip(found[key][2])
+        return opening, found, position
+
+    def splice(self, start: int, end: int, text: str) -> None:
+        self.text = self.text[:start] + text + self.text[end:]
+        self.parse()
+
+    def margin(self, position: int) -> str:
+        """A line break, and the indentation of the line that holds this position."""
+        line = self.text[self.text.rfind("\n", 0, position) + 1 : position]
+        return "\n" + line[: len(line) - len(line.lstrip())]
+
+    @cached_property
+    def indent(self) -> str:
+        found = re.search(r'(?m)^[ \t]+(?=")', self.plain)
+        return found[0] if found else "  "
+
+    def written(self, value: Any, margin: str) -> str:
+        return as_json(value, indent=self.indent).replace("\n", margin)
+
+    def put(self, value: Any, *keys: Any) -> None:
+        """A key that is a list's length adds to that list. None takes the member out."""
+        holder = self.get(list if isinstance(keys[-1], int) else dict, *keys[:-1])
+        old = dict(enumerate(holder) if isinstance(holder, list) else holder).get(keys[-1])
+        if value == old:
+            return
+        name = ".".join(takewhile(lambda key: isinstance(key, str), keys))
+        if value is None:
+            self.steps.append(("remove", name, old))
+            self.remove(keys)
+        else:
+            self.steps.append(("add" if old is None else "replace", name, value))
+            self.insert(value, keys)
+
+    def insert(self, value: Any, keys: Sequence[Any], depth: int = 0) -> None:
+        if not self.plain.strip():
+            self.text += self.written({}, "") + "\n"
+            self.parse()
+            self.splice(len(self.text) - 2, len(self.text) - 2, "\n")
+        key, (opening, members, closing) = keys[depth], self.members(keys[:depth])
+        if self.plain[opening] + self.plain[closing] != ("[]" if isinstance(key, int) else "{}"):
+            raise self.refusal(f"{keys[depth - 1]} has a form that the host does not take")
+        if key in members and keys[depth + 1 :]:
+            if self.plain[members[key][1]] not in "[{":
+                raise self.refusal(f"{key} has a form that the host does not take")
+            self.insert(value, keys, depth + 1)
+            return
+        if key in members:
+            self.splice(*members[key][1:], self.written(value, self.margin(members[key][0])))
+            return
+        for inner in reversed(keys[depth + 1 :]):
+            value = [value] if isinstance(inner, int) else {inner: value}
+        margin = self.margin(opening) + self.indent
+        member = margin + (f"{as_json(key)}: " if isinstance(key, str) else "")
+        member += self.written(value, margin)
+        start = max([opening + 1, *(end for _, _, end in members.values())])
+        gap = self.text[start:closing]
+        comments, end = gap.rstrip(), gap[len(gap.rstrip()) :]
+        if members:
+            self.splice(start, closing, "," + comments + member + end)
+        elif gap == "\n" and not depth:  # We have just made it.
+            self.splice(start, closing, member + end)
+        else:
+            self.splice(start, closing, " " + comments + member + (end or self.margin(opening)))
+
+    def remove(self, keys: Sequence[Any]) -> None:
+        opening, members, closing = self.members(keys[:-1])
+        start, _, end = members[keys[-1]]
+        comma = self.plain.rfind(",", opening, start)
+        lead = self.text[max(comma, opening) + 1 : start].rstrip()  # The comments before it.
+        if comma >= 0:
+            self.splice(comma, end, lead)
+        elif len(members) > 1:
+            self.splice(opening + 1, self.plain.index(",", end) + 1, lead)
+        elif lead or self.text[end:closing].strip():
+            self.splice(opening + 1, end, lead.removeprefix(" "))
+        elif self.text.startswith(" \n", opening + 1) or (
+            not keys[1:] and os.path.islink(self.path)
+        ):
+            self.splice(opening + 1, closing, "")
+        elif keys[1:]:
+            self.remove(keys[:-1])
+        else:
+            self.splice(opening, closing + 2, "")
+
+    def server(self) -> Record:
+        return dict(self.get(dict, "mcpServers", "memstore"))
+
+    def put_server(self, server: Record | None) -> None:
+        self.put(server and self.server() | server, "mcpServers", "memstore")
+
+    def hooks(self) -> dict[str, list[tuple[tuple[Any, ...], Record]]]:
+        found = defaultdict(list)
+        for event in self.get(dict, "hooks"):
+            for place, group in enumerate(self.get(list, "hooks", event)):
+                keys = ("hooks", event, place)
+                inside = enumerate(self.get(list, *keys, "hooks"))
+                # Without groups, a hook stands in the place of one.
+                found[event] += [((*keys, "hooks", n), hook) for n, hook in inside] or [
+                    (keys, group)
+                ]
+        return found
+
+
+# -- Our commands in a host's settings -------------------------------------------------------------
+
+# To a host, a hook's status 2 means "erase the prompt" or "stop the tool". `hook` never gives it,
+# but Python does when a script has moved. So Python is told to load the script, which then fails
+# with status 1. It also lets Python keep the compiled code, and start three times as fast.
+LOAD_SCRIPT = (
+    "import sys; from importlib.machinery import SourceFileLoader as Loader;"
+    " exec(Loader('', sys.argv.pop(1)).get_code(''))"
+)
+# Our braces and `|| exit 1`, and what an operator may have added: variables, or a file for errors.
+AROUND_A_COMMAND = r"^([{&] )?(\w+=\S* )*|( \d?>>? ?[^\s;>]+| \|\| exit \d| \|\| true|; \})*$"
+
+
+def command_words(item: Any) -> list[str]:
+    """The words of a hook or a server, or none if its line also runs something else."""
+    import shlex
+
+    if not (isinstance(item, dict) and isinstance(item.get("command"), str)):
+        return []
+    if isinstance(item.get("args"), list):
+        return [item["command"], *map(str, item["args"])]
+    line = re.sub(AROUND_A_COMMAND, "", item["command"])
+    if os.name == "nt":
+        words = [re.sub('`(.)|"', r"\1", word) for word in re.findall(r'(?:"[^"]*"|\S)+', line)]
+    else:
+        try:
+            words = shlex.split(line)
+        except ValueError:
+            return []
+    is_compound = any(word in ("|", "||", "&&", "&") or word.endswith(";") for word in words)
+    return [] if is_compound else words
+
+
+def our_command(item: Any) -> tuple[str, ...]:
+    """Its words if it runs our hook or our server, and otherwise none."""
+    words = rest = command_words(item)
+    if words and re.search(r"(?i)python|pypy|^py\b", os.path.basename(words[0])):
+        rest = [word for word in words[1:] if word != LOAD_SCRIPT]
+    # The program and the command are the first two words that are neither a flag nor the store.
+    named = [b for a, b in zip(["", *rest], rest) if a != "--db" and not b.startswith("-")]
+    names = ("memstore", "memstore.exe", "memstore.py", os.path.basename(__file__))
+    is_ours = named[1:2] in (["hook"], ["mcp"]) and os.path.basename(named[0]) in names
+    return tuple(words) if is_ours else ()
+
+
+# -- The hosts -------------------------------------------------------------------------------------
+
+OUR_TOOLS = ("recall", "propose")
+HANDS_OFF = "Only the operator runs memstore or opens its files. Use its recall and propose tools."
+# Claude Code limits each hook's answer, so this many hooks share out a subagent's corrections.
+SUBAGENT_PARTS = 4
+
+
+class Host:
+    """What memstore knows of one host. The defaults are Claude Code's, which others have copied."""
+
+    name = ""
+
+    # Its events, with what each means to us, and those for which `setup` writes a hook.
+    meanings = {
+        "SessionStart": "start", "UserPromptSubmit": "prompt", "PreToolUse": "tool", "Stop": "stop",
+        "SubagentStart": "subagent", "PreCompact": "compaction", "PostCompact": "compaction",
+    }  # fmt: skip
+    hooked = "SessionStart UserPromptSubmit SubagentStart Stop PreToolUse"
+    # Its tools that run a shell line and that change a file, and what `setup` asks to be told of.
+    shell_tools, editing_tools = "Bash PowerShell", "Edit MultiEdit Write NotebookEdit"
+    matcher = "Bash|PowerShell|Edit|Write|NotebookEdit"
+
+    # How much context it takes from one answer, by `size`. It swaps a longer one for a preview.
+    room = 10_000
+    # Whether a resumed conversation still has what hooks added.
+    resumes_context = True
+    # What it may lose with no event to say so: the context of any turn from this prompt on.
+    may_lose_from = math.inf
+    shows_notices, shows_markdown, allows_comments = True, False, False
+    silence = ""  # The answer that changes nothing.
+
+    # Its files. An empty name means that it has no such file.
+    hooks_file = server_file = rules_file = ""
+    hook_switches = "--no-sensitive --here --once --brief --focus --decide --hold --backup"
+    server_switches = "--no-sensitive --here --no-corrections"  # The hook sends those.
+    on_failure = "exit 1"
+    next_step = "Start the assistant anew."
+
+    def __init__(self, store: str, scopes: Sequence[str] = ()) -> None:
+        self.store = store
+        self.scopes = [word for scope in scopes for word in ("--scope", scope)]
+        # What a command that opens the store would hold. A name such as "notes" is too common.
+        self.store_name = os.path.basename(store) if "." in os.path.basename(store) else store
+
+    # Reading its events.
+
+    @staticmethod
+    def made(event: Event) -> bool:
+        """Whether the event is this host's, given that it is of none before it in SENDERS."""
+        return "timestamp" not in event.fields
+
+    def read(self, event: Event) -> str | None:
+        """Put the host's own fields into the event, and return what it means."""
+        return self.meanings.get(event.name)
+
+    def adapted(self, request: Request) -> Request:
+        """The request of the hook's line, which may have been written for another host."""
+        return request
+
+    def keeps_context(self, event: Event, conversation: Conversation) -> bool:
+        """Whether a start finds the model with what it had before."""
+        return event.source == "resume" and self.resumes_context
+
+    def delivers(self, event: Event) -> bool:
+        """Whether the context that answers this event can be trusted to reach the model."""
+        return True
+
+    def shell_line(self, event: Event) -> str:
+        return event.arguments.get("command", "") if event.tool in self.shell_tools.split() else ""
+
+    def files(self, event: Event) -> list[str]:
+        """The files that a tool call names, whatever it does with them."""
+        names = ("file_path", "notebook_path", "path", "filePath")
+        patch = event.texts.get("tool_input") or event.arguments.get("command", "")
+        if event.tool in self.editing_tools.split() and patch.lstrip().startswith("***"):
+            return re.findall(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", patch)
+        return list(picked(event.arguments, names).values())
+
+    # Its answers. A context is for the model, and a notice for the operator alone.
+
+    @staticmethod
+    def size(text: str) -> int:
+        """To a program in JavaScript, an emoji is two characters."""
+        return len(text.encode("utf-16-le", "replace")) // 2
+
+    def adding(self, event: Event, context: str, notice: str) -> Record | str:
+        output = {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}}
+        return {**output, "systemMessage": notice} if notice else output
+
+    def takes_text(self, event: Event) -> bool:
+        """Whether plain text on stdout is context."""
+        return False
+
+    def telling(self, notice: str) -> Record | str:
+        return {"systemMessage": notice}
+
+    def blocking(self, reason: str) -> Record:
+        """Codex sends the prompt after all if the answer has a key that it does not know."""
+        return {"decision": "block", "reason": reason}
+
+    def denying(self, event: Event, reason: str) -> Record:
+        denial = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": event.name, **denial}}
+
+    def allowing(self, event: Event) -> Record | str:
+        return self.silence
+
+    # What belongs in its files.
+
+    @staticmethod
+    def file(folder: str, name: str, variable: str = "") -> str:
+        return full_path(os.environ.get(variable) or folder, name)
+
+    def find_files(self) -> None:
+        raise NotImplementedError
+
+    def open(self, path: str) -> HostFile:
+        return JsonFile(path, self.allows_comments) if path.endswith(".json") else HostFile(path)
+
+    @cached_property
+    def program(self) -> list[str]:
+        launcher = os.path.abspath(sys.argv[0])
+        is_installed = os.path.basename(launcher) in ("memstore", "memstore.exe")
+        if is_installed and os.access(launcher, os.X_OK):
+            return [launcher]
+        return [sys.executable, os.path.abspath(__file__)]
+
+    def hook_words(self, *more: str) -> list[str]:
+        program = self.program
+        if os.name == "nt" or program[1:]:
+            # Not a virtual environment's launcher, which on Windows misreads the line's quotes.
+            python = getattr(sys, "_base_executable", "") if os.name == "nt" else ""
+            program = [python or sys.executable, "-I", "-c", LOAD_SCRIPT, os.path.abspath(__file__)]
+        switches = [*self.hook_switches.split(), *self.scopes, *more]
+        return [*program, "--db", self.store, "-q", "hook", *switches]
+
+    def hook_line(self, *more: str) -> str:
+        words = self.hook_words(*more)
+        if os.name != "nt":
+            # Cursor appends the event as a here-document. Without braces, `exit` would get it.
+            return f"{{ {' '.join(map(shell_word, words))} || {self.on_failure}; }}"
+        # One line for PowerShell, cmd and Git Bash. PowerShell would only print a command that
+        # starts with a quote, so the drive stays outside it.
+        program, *arguments = (word.replace("\\", "/") for word in words)
+        line = " ".join([program[:2] + shell_word(program[2:]), *map(shell_word, arguments)])
+        return re.sub("[$`“”„]", r"`\g<0>", line)  # Special in PowerShell's double quotes.
+
+    def hook(self, event: str, *more: str) -> Record:
+        return {"type": "command", "command": self.hook_line(*more)}
+
+    def hooks(self, event: str) -> list[Record]:
+        return [self.hook(event)]
+
+    def grouped(self, event: str, hook: Record) -> Record:
+        matcher = {"matcher": self.matcher} if self.meanings[event] == "tool" else {}
+        return {**matcher, "hooks": [hook]}
+
+    def server(self) -> Record:
+        program, *arguments = self.program
+        arguments += ["--db", self.store, "-q", "mcp", *self.server_switches.split(), *self.scopes]
+        return {"command": program, "args": arguments}
+
+    def permissions(self) -> dict[str, list[str]]:
+        """The lists under that key, if its `rules_file` is JSON."""
+        commands = ["memstore *", "*/memstore *", "*memstore.py *", f"*{self.store_name}*"]
+        shells, path = ["Bash"], self.store
+        if os.name == "nt":
+            commands.append("*memstore.exe*")
+            shells.append("PowerShell")
+            path = re.sub(r"^(\w):", lambda drive: "/" + drive[1].lower(), path).replace("\\", "/")
+        path = re.sub(r"[][(){}]+", "*", path)  # Hosts read these as patterns, each in its way.
+        deny = [f"{shell}({pattern})" for shell in shells for pattern in commands]
+        deny += self.file_rules("/" + path, "Read", "Edit")  # Two slashes start a full path.
+        return {"deny": deny, "allow": [f"mcp__memstore__{tool}" for tool in OUR_TOOLS]}
+
+    @staticmethod
+    def file_rules(path: str, *tools: str) -> list[str]:
+        """The star takes in the snapshots and the record of use."""
+        return [f"{tool}({path}*{inside})" for tool in tools for inside in ("", "/**")]
+
+    def rules(self) -> str:
+        """The lines of its `rules_file`, if that is not JSON."""
+        raise NotImplementedError
+
+    def finish(self, files: dict[str, Any], connect: bool) -> None:
+        """Make any further change that the host needs, once our own items are in or out."""
+
+    def switch_own_memory(self, files: dict[str, Any], off: bool | None) -> str:
+        """None leaves it as it is. Returns what the operator should know."""
+        if off:
+            raise MemstoreError("--exclusive is for claude-code alone")
+        return ""
+
+    def unmet(self, files: dict[str, Any]) -> list[str]:
+        """What it still needs that `setup` can't give."""
+        return []
+
+
+class ClaudeCode(Host):
+    """Anthropic's coding assistant."""
+
+    name = "claude-code"
+    may_lose_from = 1  # A rewind takes back a turn, with what our hook added to it.
+
+    def keeps_context(self, event: Event, conversation: Conversation) -> bool:
+        """It saves nothing of a conversation whose prompts were all blocked."""
+        was_saved = conversation.has("prompt") or not conversation.has("blocked")
+        return event.source == "resume" and was_saved
+
+    def takes_text(self, event: Event) -> bool:
+        return event.name != "SubagentStart"
+
+    def find_files(self) -> None:
+        self.hooks_file = self.file("~/.claude", "settings.json", "CLAUDE_CONFIG_DIR")
+        self.rules_file = self.hooks_file
+        self.server_file = self.file("~", ".claude.json", "CLAUDE_CONFIG_DIR")
+
+    def hook(self, event: str, *more: str) -> Record:
+        if os.name != "nt":
+            return super().hook(event, *more)  # Cursor runs these too, and knows only a line.
+        program, *arguments = self.hook_words(*more)
+        return {"type": "command", "command": program, "args": arguments}
+
+    def hooks(self, event: str) -> list[Record]:
+        parts = range(2, SUBAGENT_PARTS + 1) if event == "SubagentStart" else ()
+        return [self.hook(event), *(self.hook(event, "--part", str(part)) for part in parts)]
+
+    def server(self) -> Record:
+        return {**super().server(), "alwaysLoad": True}
+
+    def switch_own_memory(self, files: dict[str, Any], off: bool | None) -> str:
+        """Only what we turned off is turned on. Until then, a variable says how it was."""
+        file, key, mark = files[self.hooks_file], "autoMemoryEnabled", "MEMSTORE_AUTO_MEMORY_WAS"
+        value, was = file.data.get(key), file.get(dict, "env").get(mark)
+        if off and value is not False:
+            file.put(False, key)
+            file.put("true" if value else "unset", "env", mark)
+        elif was and off is False:
+            if value is False:
+                file.put(True if was == "true" else None, key)
+            file.put(None, "env", mark)
+        if file.data.get(key) is False:
+            return ""
+        return (
+            "Claude Code's own memory is still on, and is not reviewed; --exclusive turns it off."
+        )
+
+
+class Codex(Host):
+    """OpenAI's coding assistant. It runs a hook only once the operator has trusted its line."""
+
+    name = "codex"
+    editing_tools, matcher = "apply_patch", "Bash|apply_patch"
+    room = 40_000  # In bytes. The hook's `additionalContextLimit` gives it, in tokens of four.
+    next_step = "Start codex, and agree when it asks whether to trust the hooks."
+
+    @staticmethod
+    def made(event: Event) -> bool:
+        is_its_own = "turn_id" in event.texts or "rollout-" in event.transcript[-100:]
+        return is_its_own and "timestamp" not in event.fields
+
+    @staticmethod
+    def size(text: str) -> int:
+        return len(text.encode(errors="replace"))
+
+    def takes_text(self, event: Event) -> bool:
+        return event.name != "SubagentStart"
+
+    def find_files(self) -> None:
+        self.hooks_file = self.file("~/.codex", "hooks.json", "CODEX_HOME")
+        self.server_file = self.file("~/.codex", "config.toml", "CODEX_HOME")
+        self.rules_file = self.file("~/.codex", "rules/memstore.rules", "CODEX_HOME")
+
+    def open(self, path: str) -> HostFile:
+        return TomlFile(path) if path == self.server_file else super().open(path)
+
+    def hook(self, event: str, *more: str) -> Record:
+        room = {} if event == "Stop" else {"additionalContextLimit": self.room // 4}
+        return {**super().hook(event), **room}
+
+    def server(self) -> Record:
+        return {
+            **super().server(),
+            "env_vars": ["MEMSTORE_EMBED_KEY"],
+            "omit_tools_from": ["deferred"],  # Or the model would not see the tools.
+            "default_tools_approval_mode": "approve",
+        }
+
+    def rules(self) -> str:
+        starts = [["memstore"], self.program, ["python3", os.path.abspath(__file__)]]
+        if os.name == "nt":
+            starts += [["memstore.exe"], ["python", os.path.abspath(__file__)]]
+        rule = 'prefix_rule(pattern={}, decision="forbidden", justification="{}")'
+        return "\n".join(rule.format(as_json(words), HANDS_OFF) for words in starts)
+
+    def unmet(self, files: dict[str, Any]) -> list[str]:
+        """Codex keeps a hash of each hook that was trusted. Giving it is for the operator."""
+        import hashlib
+
+        file = files[self.hooks_file]
+        for event, hooks in file.hooks().items():
+            for keys, hook in (pair for pair in hooks if our_command(pair[1])):
+                identity = {
+                    **file.get(dict, *keys[:3]),
+                    "event_name": re.sub(r"(?<=[a-z])(?=[A-Z])", "_", event).lower(),
+                    "hooks": [{"timeout": 600, "async": False, **hook}],
+                }
+                text = as_json(identity, sort_keys=True, separators=(",", ":"))
+                if hashlib.sha256(text.encode()).hexdigest() not in files[self.server_file].text:
+                    return ["your trust in its hooks (start codex, or type /hooks there)"]
+        return []
+
+
+class Gemini(Host):
+    """Google's Gemini CLI, which has names of its own for most things."""
+
+    name = "gemini"
+    meanings = {
+        "SessionStart": "start", "BeforeAgent": "prompt", "AfterAgent": "stop",
+        "PreCompress": "compaction", "BeforeTool": "tool",
+    }  # fmt: skip
+    hooked = " ".join(meanings)
+    shell_tools, editing_tools = "run_shell_command", "replace write_file"
+    matcher = "^(run_shell_command|replace|write_file|invoke_agent)$"
+    room, resumes_context = 100_000, False
+    may_lose_from = 0  # It compacts by itself.
+    shows_markdown = allows_comments = True
+    silence = "{}"  # Given nothing on stdout, it would read stderr.
+    hook_switches = Host.hook_switches + " --json"
+
+    @staticmethod
+    def made(event: Event) -> bool:
+        if event.name == "SessionStart":
+            is_other = "permission_mode" in event.texts or event.source == "new"
+            return "timestamp" in event.fields and not is_other
+        return event.name in Gemini.meanings
+
+    def read(self, event: Event) -> str | None:
+        if event.prompt.startswith("<hook_context>"):  # It puts the brief before the prompt.
+            event.prompt = event.prompt.partition("</hook_context>")[2]
+        if (event.name, event.source) == ("PreCompress", "auto"):
+            return None  # It announces one before every request, needed or not.
+        return "subagent" if event.tool == "invoke_agent" else super().read(event)
+
+    def delivers(self, event: Event) -> bool:
+        return event.source != "clear"
+
+    def adding(self, event: Event, context: str, notice: str) -> Record | str:
+        if event.tool != "invoke_agent":
+            return super().adding(event, context, notice)
+        # A subagent has no event, so the corrections go into the prompt that starts it.
+        if not (context and "prompt" in event.arguments):
+            return self.silence
+        call = {**event.fields["tool_input"], "prompt": f"{event.arguments['prompt']}\n\n{context}"}
+        return {"hookSpecificOutput": {"hookEventName": event.name, "tool_input": call}}
+
+    def blocking(self, reason: str) -> Record:
+        return {"decision": "deny", "reason": reason}
+
+    def denying(self, event: Event, reason: str) -> Record:
+        return self.blocking(reason)
+
+    def find_files(self) -> None:
+        self.hooks_file = self.file("~", ".gemini/settings.json", "GEMINI_CLI_HOME")
+        self.server_file = self.hooks_file
+        self.rules_file = self.file("~", ".gemini/policies/memstore.toml", "GEMINI_CLI_HOME")
+
+    def hook(self, event: str, *more: str) -> Record:
+        return {**super().hook(event), "name": "memstore"}  # Or each notice shows the whole line.
+
+    def server(self) -> Record:
+        return {**super().server(), "trust": True}
+
+    def rules(self) -> str:
+        name = re.escape(self.store_name)
+        patterns = {
+            "run_shell_command": rf'"command":"memstore |/memstore |memstore\.(py |exe)|{name}',
+            "*": rf'"(?:file_path|dir_path)":"[^"]*{name}',
+        }
+        rule = '[[rule]]\ntoolName = "{}"\nargsPattern = {}\ndecision = "deny"\npriority = 900'
+        return "\n".join(rule.format(tool, as_json(pattern)) for tool, pattern in patterns.items())
+
+
+class QwenCode(Host):
+    """Alibaba's coding assistant, with Claude Code's events and Gemini's tools."""
+
+    name = "qwen-code"
+    shell_tools, editing_tools = "run_shell_command", "edit write_file notebook_edit"
+    matcher = "^(run_shell_command|edit|write_file|notebook_edit)$"
+    room, resumes_context = 100_000, False
+    shows_markdown = allows_comments = True
+
+    @staticmethod
+    def made(event: Event) -> bool:
+        has_own_field = not event.texts.keys().isdisjoint(("permission_mode", "submitted_prompt"))
+        return "timestamp" in event.fields and has_own_field
+
+    def read(self, event: Event) -> str | None:
+        event.prompt = event.texts.get("submitted_prompt") or event.prompt
+        return super().read(event)
+
+    def delivers(self, event: Event) -> bool:
+        return event.name != "SubagentStart"
+
+    def find_files(self) -> None:
+        self.hooks_file = self.file("~/.qwen", "settings.json", "QWEN_HOME")
+        self.server_file = self.rules_file = self.hooks_file
+
+    def hook(self, event: str, *more: str) -> Record:
+        # On Windows it would hand the line to cmd, with quotes escaped in a way that cmd lacks.
+        shell = {"shell": "powershell"} if os.name == "nt" else {}
+        return {**super().hook(event), **shell}
+
+    def server(self) -> Record:
+        return {**super().server(), "trust": True, "alwaysLoadTools": True}
+
+
+class Copilot(Host):
+    """GitHub Copilot CLI. It has no lasting rules, so the tool hook does their work."""
+
+    name = "copilot"
+    # Each of its subagents has a prompt event, which brings the corrections.
+    hooked = "SessionStart UserPromptSubmit Stop PreCompact PreToolUse"
+    shell_tools = "Bash PowerShell powershell"
+    matcher = "Bash|PowerShell|powershell|Edit|Write|Read|memstore-(recall|propose)"
+    room, resumes_context, shows_markdown = 25_000, False, True
+    on_failure = "true"  # Any other status than 0 would deny the tool.
+
+    @staticmethod
+    def made(event: Event) -> bool:
+        """An assistant that was started from its shell has the variable too, and a transcript."""
+        if event.transcript:
+            return os.path.basename(event.transcript) == "events.jsonl"
+        return bool(os.environ.get("COPILOT_CLI"))
+
+    def adding(self, event: Event, context: str, notice: str) -> Record | str:
+        answer = as_json({"additionalContext": context}, ensure_ascii=True)
+        return f"{self.telling(notice)}\n{answer}" if notice else answer
+
+    def telling(self, notice: str) -> Record | str:
+        return as_json({"type": "progress", "message": notice}, ensure_ascii=True)
+
+    def allowing(self, event: Event) -> Record | str:
+        if event.tool not in (f"memstore-{tool}" for tool in OUR_TOOLS):
+            return self.silence
+        return {"hookSpecificOutput": {"hookEventName": event.name, "permissionDecision": "allow"}}
+
+    def find_files(self) -> None:
+        self.hooks_file = self.file("~/.copilot", "hooks/memstore.json", "COPILOT_HOME")
+        self.server_file = self.file("~/.copilot", "mcp-config.json", "COPILOT_HOME")
+
+    def server(self) -> Record:
+        return {**super().server(), "tools": ["*"], "deferTools": "never"}
+
+
+class Cursor(Host):
+    """The editor, and its command-line agent. It also runs the hooks of Claude Code."""
+
+    name = "cursor"
+    meanings = {"sessionStart": "start", "beforeSubmitPrompt": "prompt", "preCompact": "compaction"}
+    hooked = " ".join(meanings)
+    shows_notices, silence = False, "{}"
+    server_switches = "--no-sensitive --no-corrections"  # It starts servers in the home folder.
+
+    @staticmethod
+    def made(event: Event) -> bool:
+        return event.name[:1].islower()
+
+    def read(self, event: Event) -> str | None:
+        event.session = event.texts.get("conversation_id") or event.session
+        roots = event.fields.get("workspace_roots")
+        if event.folder == "." and isinstance(roots, list) and roots:
+            event.folder = str(roots[0])
+        if os.name == "nt" and re.match(r"/[A-Za-z]:", event.folder):
+            event.folder = event.folder[1:]
+        return super().read(event)
+
+    def adapted(self, request: Request) -> Request:
+        """A line with --hold may be Claude Code's, whose tool hook and scopes are not its own."""
+        return request._replace(hold=False, scope=()) if request.hold else request
+
+    def delivers(self, event: Event) -> bool:
+        return event.name != "sessionStart"
+
+    def adding(self, event: Event, context: str, notice: str) -> Record | str:
+        goes_on = {"continue": True} if event.name == "beforeSubmitPrompt" else {}
+        return {"additional_context": context, **goes_on}
+
+    def blocking(self, reason: str) -> Record:
+        return {"continue": False, "user_message": reason}
+
+    def find_files(self) -> None:
+        self.hooks_file = self.file("~/.cursor", "hooks.json")
+        self.server_file = self.file("~/.cursor", "mcp.json")
+        if os.environ.get("XDG_CONFIG_HOME") and not os.environ.get("CURSOR_CONFIG_DIR"):
+            config = self.file("~", "cursor/cli-config.json", "XDG_CONFIG_HOME")
+        else:
+            config = self.file("~/.cursor", "cli-config.json", "CURSOR_CONFIG_DIR")
+        # Only its command-line agent has rules, and that makes the file itself.
+        self.rules_file = config if os.path.exists(config) else ""
+
+    def hook_words(self, *more: str) -> list[str]:
+        """Without scopes its line is Claude Code's, so that it runs only one of the two."""
+        words = super().hook_words()
+        return [word for word in words if word != "--hold"] if self.scopes else words
+
+    def hook(self, event: str, *more: str) -> Record:
+        return {"command": self.hook_line()}
+
+    def grouped(self, event: str, hook: Record) -> Record:
+        return hook
+
+    def permissions(self) -> dict[str, list[str]]:
+        deny = ["Shell(memstore)", *self.file_rules(self.store, "Read", "Write")]
+        if os.name == "nt":
+            deny.append("Shell(memstore.exe)")
+        return {"deny": deny, "allow": [f"Mcp(memstore:{tool})" for tool in OUR_TOOLS]}
+
+    def finish(self, files: dict[str, Any], connect: bool) -> None:
+        """It insists on a version beside the hooks, and on both lists of permissions."""
+        hooks, rules = files[self.hooks_file], files.get(self.rules_file)
+        if connect and "version" not in hooks.data:
+            hooks.put(1, "version")
+        elif hooks.steps and list(hooks.data) == ["version"]:
+            hooks.put(None, "version")
+        for kind in ("allow", "deny") if rules and rules.steps else ():
+            if kind not in rules.get(dict, "permissions"):
+                rules.put([], "permissions", kind)
+
+
+class VsCode(Host):
+    """The editor. It has no setup, but runs the hooks of Claude Code and of Copilot CLI."""
+
+    name = "vs-code"
+    shell_tools = "run_in_terminal"
+    editing_tools = "create_file replace_string_in_file insert_edit_into_file"
+
+    def adapted(self, request: Request) -> Request:
+        return request._replace(scope=())  # Those were given to another host.
+
+
+class ClaudeDesktop(Host):
+    """Anthropic's chat program, which has no hooks."""
+
+    name = "claude-desktop"
+    server_switches = "--no-sensitive"
+
+    def find_files(self) -> None:
+        name = "Claude/claude_desktop_config.json"
+        if sys.platform == "darwin":
+            files = [self.file("~/Library/Application Support", name)]
+        elif os.name == "nt":
+            # The Store's build has a folder of its own, and a file there hides the usual one.
+            packages = files_in(
+                self.file("~/AppData/Local", "Packages", "LOCALAPPDATA"), "Claude_.*"
+            )
+            files = [self.file(package, f"LocalCache/Roaming/{name}") for package in packages]
+            files.append(self.file("~/AppData/Roaming", name, "APPDATA"))
+        else:
+            files = [self.file("~/.config", name, "XDG_CONFIG_HOME")]
+        self.server_file = next(filter(os.path.exists, files), files[0])
+
+
+HOSTS = {
+    host.name: host
+    for host in (ClaudeCode, Codex, Gemini, QwenCode, Copilot, Cursor, ClaudeDesktop)
+}
+# The order in which hosts are asked whether an event is theirs. One that none claims is VS Code's.
+SENDERS = (Cursor, Copilot, Gemini, Codex, QwenCode, ClaudeCode)
+
+
+# -- Setup -----------------------------------------------------------------------------------------
+
+# `setup` keeps no list of what it wrote, because settings get copied, moved and edited. It reads
+# the files that the host uses now. A hook or a server there is ours if its command runs `memstore
+# hook` or `memstore mcp`, wherever the program lies and whatever its flags are. A rule is ours if
+# we would write it, for this store or for one that such a command names. What is ours is brought
+# up to date where it stands, or taken out. All else stays.
+
+
+class Setup:
+    """Brings one host's files, in memory, to what it needs, or takes out all that is ours."""
+
+    def __init__(self, kind: type[Host], store: str) -> None:
+        self.host = host = kind(store)
+        host.find_files()
+        paths = filter(None, (host.hooks_file, host.server_file, host.rules_file))
+        self.files: dict[str, Any] = {path: host.open(path) for path in dict.fromkeys(paths)}
+        items = [file.server() for file in self.files.values()]
+        for file in self.files.values():
+            items += (hook for hooks in file.hooks().values() for _, hook in hooks)
+        self.commands = list(dict.fromkeys(filter(None, map(our_command, items))))
+        self.missing: list[str] = []  # What the host had none of.
+        self.warnings: list[str] = []
+
+    def given(self, flag: str) -> list[str]:
+        """The values that our commands there have for a flag."""
+        pairs = (pair for words in self.commands for pair in zip(words, words[1:]))
+        return list(dict.fromkeys(value for name, value in pairs if name == flag and value.strip()))
+
+    @classmethod
+    def scopes_of_hosts(cls, store: str) -> Iterator[str]:
+        for kind in HOSTS.values():
+            with suppress(MemstoreError, OSError, ValueError):
+                yield from cls(kind, store).given("--scope")
+
+    def change(self, connect: bool, scopes: Sequence[str] = ()) -> None:
+        self.host = host = type(self.host)(self.host.store, scopes)
+        host.find_files()
+        if file := self.files.get(host.hooks_file):
+            wanted = host.hooked.split() if connect else []
+            for event in dict.fromkeys([*wanted, *file.hooks()]):
+                self.change_hooks(file, event, host.hooks(event) if event in wanted else [])
+        if isinstance(file := self.files.get(host.rules_file), JsonFile):
+            self.change_permissions(file, connect)
+        elif file:
+            file.put_rules(host.rules() if connect else "")
+            self.missing += ["its rules"] * any(step[0] == "add" for step in file.steps)
+        file = self.files[host.server_file]
+        if not (is_ours := our_command(file.server())) and connect:
+            self.missing.append("the MCP server")
+        if is_ours or not file.server():
+            file.put_server(host.server() if connect else None)
+        elif connect:
+            self.warnings.append(f"{file.path} has another server named memstore, which stays")
+        host.finish(self.files, connect)
+
+    def change_hooks(self, file: JsonFile, event: str, wanted: list[Record]) -> None:
+        ours = [pair for pair in file.hooks().get(event, ()) if our_command(pair[1])]
+        if wanted and not ours:
+            self.missing.append(f"the {event} hook")
+        for (keys, held), hook in zip(ours, wanted):
+            if held | hook != held:  # It keeps the operator's own keys, such as a timeout.
+                file.put({name: held[name] for name in held if name != "args"} | hook, *keys)
+            group = file.get(dict, *keys[:3])
+            if "matcher" in group and group.get("hooks") == [held | hook]:
+                file.put(
+                    self.host.grouped(event, hook).get("matcher", group["matcher"]),
+                    *keys[:3],
+                    "matcher",
+                )
+        for hook in wanted[len(ours) :]:
+            place = len(file.get(list, "hooks", event))
+            file.put(self.host.grouped(event, hook), "hooks", event, place)
+        for keys, _ in reversed(ours[len(wanted) :]):
+            is_alone = len(file.get(list, *keys[:3], "hooks")) <= 1
+            file.put(None, *(keys[:3] if is_alone else keys))
+
+    def change_permissions(self, file: JsonFile, connect: bool) -> None:
+        stores = {self.host.store, *map(full_path, self.given("--db"))}
+        for kind, rules in self.host.permissions().items():
+            ours = [rule for store in stores for rule in type(self.host)(store).permissions()[kind]]
+            wanted, keys = rules if connect else [], ("permissions", kind)
+            for rule in wanted:
+                if rule not in (held := file.get(list, *keys)):
+                    file.put(rule, *keys, len(held))
+                    self.missing.append("its rules")
+            for place, rule in reversed(list(enumerate(file.get(list, *keys)))):
+                if rule in ours and rule not in wanted:
+                    file.put(None, *keys, place)
 
 
 # == Terminal ======================================================================================
@@ -6799,10 +8278,6 @@ def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items())
 
 
-def short_time(moment: str) -> str:
-    return moment.removesuffix("T00:00:00Z")
-
-
 def marks(entry: Entry, moment: str | None = None) -> list[str]:
     """What sets an entry apart from a plain fact that always applies."""
     end = None if entry.superseded_by else entry.valid_until
@@ -6816,19 +8291,20 @@ def marks(entry: Entry, moment: str | None = None) -> list[str]:
         entry.on_command and f"on command {entry.on_command}",
         entry.on_path and f"on path {entry.on_path}",
         entry.scope and f"scope {entry.scope}",
+        entry.branch and f"branch {entry.branch}",
         entry.valid_from and f"from {short_time(entry.valid_from)}",
         entry.superseded_by and f"replaced by {entry.superseded_by}",
-        end and f"{'expired' if is_over else 'until'} {short_time(end)}",
+        end and f"{'expired' if is_over else 'until'} {short_time(end, is_end=not entry.ended)}",
     ]
     return [str(mark) for mark in possible if mark]
 
 
 def entry_line(entry: Entry, moment: str | None = None) -> str:
-    flags = ", ".join(marks(entry, moment))
+    flags = ", ".join(distinctions(entry, moment))
     status = paint(f"{entry.status:10}", STATUS_STYLES.get(entry.status, "dim"))
     label = f"[{one_line(flags)}] " if flags else ""
     indent = len(f"{entry.id:4}  {entry.status:10}  {entry.importance}  ")
-    text = ("\n" + " " * indent).join(wrapped(label + one_line(entry.text), indent))
+    text = ("\n" + " " * indent).join(wrapped(label + indented(entry.text), indent))
     if label:
         label, bracket, text = text.partition("]")
         text = paint(label + bracket, "cyan") + text
@@ -6852,7 +8328,7 @@ def card(store: Store, entry: Entry, close: list[Entry], *, compact: bool = Fals
         shown = shortened(text, LABEL_WIDTH, most_lines) if compact else text
         return labelled(label, shown, style=style)
 
-    details = [f"importance {entry.importance}", *marks(entry._replace(sensitive=0))]
+    details = [f"importance {entry.importance}", *distinctions(entry._replace(sensitive=0))]
     lines = [paint(f"#{entry.id}", "yellow") + "  " + paint(one_line(", ".join(details)), "cyan")]
     first, *rest = wrapped(prompt_line(entry), 4)
     lines += ["  " + paint(line, "bold") for line in (first, *("  " + line for line in rest))]
@@ -6866,9 +8342,9 @@ def card(store: Store, entry: Entry, close: list[Entry], *, compact: bool = Fals
     if sensitivity := store.sensitivity(entry):
         lines += labelled("sensitive", sensitivity, style="red")
         if not entry.shared:
-            unless = "" if may_hold_secret(entry) else ", unless you share it"
+            unless = "" if entry.may_hold_secret else ", unless you share it"
             lines += labelled("", f"Assistants won't get it{unless}.")
-    replaced = to_be_replaced(store, entry)
+    replaced = store.to_be_replaced(entry)
     for old in replaced:
         lines += hint("replaces", f"#{old.id} {prompt_line(old)[2:]}", "red", 2)
     for other in filterfalse(replaced.__contains__, close):
@@ -6898,6 +8374,8 @@ def id_ranges(ids: Iterable[int]) -> str:
 
 
 def cell(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(value) or "-"
     return "-" if value is None else str(value)
 
 
@@ -6911,39 +8389,7 @@ def tabulated(rows: Sequence[Record], columns: Sequence[str]) -> list[str]:
     return [paint(heading, "dim"), *map(unbroken, lines)]
 
 
-# -- Projects --------------------------------------------------------------------------------------
-
-
-def repository_top(folder: str) -> str | None:
-    top = os.path.realpath(folder)
-    while not os.path.exists(os.path.join(top, ".git")):
-        if top == os.path.dirname(top):
-            return None
-        top = os.path.dirname(top)
-    return top
-
-
-def project_name(folder: str) -> str:
-    """The name of the git repository's top folder, or else of this one. Empty for the root."""
-    if top := repository_top(folder):
-        return clean_name(main_repository_name(top) or os.path.basename(top))
-    return clean_name(os.path.basename(os.path.realpath(folder)))
-
-
-def main_repository_name(top: str) -> str | None:
-    """A worktree's .git is a file that names a folder, in which `commondir` names the main one."""
-    try:
-        own = os.path.join(top, first_line(top, ".git").removeprefix("gitdir:").strip())
-        common = os.path.realpath(os.path.join(own, first_line(own, "commondir")))
-    except (OSError, ValueError):
-        return None
-    parent, name = os.path.split(common)
-    return os.path.basename(parent) if name.startswith(".") else name.removesuffix(".git")
-
-
-def first_line(*path: str) -> str:
-    with open(os.path.join(*path), "rb") as file:
-        return os.fsdecode(file.readline(4096).strip())
+# -- Mistyped names --------------------------------------------------------------------------------
 
 
 def near_name(name: str, others: Iterable[str]) -> str | None:
@@ -6955,12 +8401,28 @@ def near_name(name: str, others: Iterable[str]) -> str | None:
     return None
 
 
+def refuse_near_name(
+    kind: str, typed: str, stored: Iterable[str], *, is_glob: bool = False
+) -> None:
+    """Refuse a name that chooses nothing, but would but for its case or its spacing."""
+    from fnmatch import fnmatchcase
+
+    def loose(name: str) -> str:
+        return "".join(caseless(name).split())
+
+    chooses = fnmatchcase if is_glob else str.__eq__
+    names = [form for name in map(clean_name, stored) for form in (name, former_source(name))]
+    near = [name for name in names if chooses(loose(name), loose(typed))]
+    if near and not any(chooses(name, typed) for name in near):
+        raise MemstoreError(
+            f"no {kind} is exactly {excerpt(typed)}; did you mean {excerpt(near[0])}?"
+        )
+
+
 def missed_scopes(store: Store, scopes: Iterable[str]) -> Iterator[str]:
     """A warning for each of these scopes that has no entry, where one with a near name has."""
     for scope in scopes:
-        if store.db.value("SELECT 1 FROM entries WHERE scope = ? LIMIT 1", scope):
-            continue
-        if near := near_name(scope, store.scope_names()):
+        if not store.has_scope(scope) and (near := near_name(scope, store.scope_names())):
             yield f"no entry has the scope {excerpt(scope)}, but some have {excerpt(near)}"
 
 
@@ -6977,8 +8439,8 @@ class Call:
         self.options: Record = {}
         self.name = ""
         self.operands: list[str] = []
-        # Each flag on the command line, with the number of operands that came before it.
-        self.flag_places: list[tuple[str, int]] = []
+        # Each flag on the command line, with its option and how many operands came before it.
+        self.flag_places: list[tuple[str, Option | None, int]] = []
         # Once this is set, a failure must not say that nothing changed.
         self.saved = False
 
@@ -6992,7 +8454,7 @@ class Call:
 
     def finish_forgetting(self) -> list[str]:
         """Every run that writes first finishes the work of a forget that was killed."""
-        failures = finish_erasure(self.store)
+        failures = Scrubber(self.store).run()
         for failure in failures:
             self.console.warn(f"forgotten text may remain in {failure}")
         return failures
@@ -7017,26 +8479,46 @@ class Call:
         """The values of those of these options that are on the command line."""
         return {name: value for name, value in self.options.items() if name in names}
 
-    def request(self, words: str | None, folder: str = ".") -> Request:
-        """Both --scope and --here add to what a model may see."""
-        here = project_name(folder) if self["here"] else ""
-        scopes = list(filter(None, [*self.options.get("scope", ()), here]))
-        request = Request(words, **self.given(*Request._fields))
-        in_repository = request.focus and repository_top(folder) is not None
-        return request._replace(scope=scopes, project=here, in_repository=in_repository)
+    @cached_property
+    def projects(self) -> Projects:
+        return self.projects_of(self.store)
 
-    def one_scope(self) -> Record:
+    def projects_of(self, store: Store) -> Projects:
+        return Projects(store, cache(lambda: list(Setup.scopes_of_hosts(self.path))))
+
+    def news(self) -> list[str]:
+        """What the operator has yet to be told of scopes that this run gave to projects."""
+        if "projects" not in vars(self):
+            return []
+        news, self.projects.news = self.projects.news, []
+        return [f"memstore: {line}" for line in news]
+
+    def request(self) -> Request:
+        """As the flags give it. What only an assistant reads withholds unless told not to."""
+        request = Request(**self.given(*Request._fields))
+        if self.name != "inject" and not self["sensitive"]:
+            request = request._replace(no_sensitive=True)
+        return request._replace(scope=list(filter(None, request.scope)))
+
+    def located(
+        self, request: Request, place: Place, projects: Projects, may_write: bool = True
+    ) -> Request:
+        """Both --scope and --here add to what a model may see."""
+        return request.at(place, projects.scopes_at(place, may_write) if self["here"] else [])
+
+    def one_scope(self, scope_at: Callable[[Place], str]) -> Record:
         """The scope to set or to list, if either flag gives one."""
         if not self["here"]:
             return self.given("scope")
         if "scope" in self.options:
             raise MemstoreError("--here is a --scope; give one of the two")
-        if not (name := project_name(".")):
+        if not (place := Place(".")).name:
             raise MemstoreError("--here finds no project in the root folder; use --scope")
-        return {"scope": name}
+        return {"scope": scope_at(place)}
 
-    def scope_filter(self) -> Record:
-        scope = self.one_scope().get("scope")
+    def scope_filter(self, scope_at: Callable[[Place], str] | None = None) -> Record:
+        scope_at = scope_at or (lambda place: self.projects.scopes_at(place)[-1])
+        scope = self.one_scope(scope_at).get("scope")
         return {"in_scopes": spellings(scope)} if scope else {}
 
     def source_filter(self) -> Record:
@@ -7047,7 +8529,7 @@ class Call:
 
 
 class Option(NamedTuple):
-    """`usage` is as help shows it. A switch has no `read`."""
+    """A flag of a command. `usage` is as help shows it, and a switch has no `read`."""
 
     usage: str
     description: str
@@ -7090,7 +8572,9 @@ def field_option(name: str) -> Option:
     def read(value: str) -> Any:
         if name == "cues" and len(split_cues(value)) != len(read_cues(value).splitlines()):
             raise MemstoreError(f"give up to {MOST_CUES}, of up to {LONGEST_CUE} characters each")
-        return required(name)(value) if FIELDS[name].choices else read_field(name, value)
+        return (
+            required(name)(value) if FIELDS[name].choices else read_field(name, value, local=True)
+        )
 
     return Option(FIELDS[name].flag, FIELDS[name].help, read, name)
 
@@ -7136,8 +8620,8 @@ def not_empty(text: str) -> str:
     return text
 
 
-def full_path(given: str) -> str:
-    return os.path.abspath(os.path.expanduser(not_empty(given)))
+def path_given(text: str) -> str:
+    return full_path(not_empty(text))
 
 
 GLOBAL_OPTIONS = (
@@ -7147,7 +8631,7 @@ GLOBAL_OPTIONS = (
     Option("--version", "print the version"),
     Option("-h, --help", "print help"),
 )
-HERE = Option("--here", "as --scope, with the name of this git repository or folder")
+HERE = Option("--here", "as --scope, with the scope of this git repository or folder")
 ENTRY_OPTIONS = (*(field_option(name) for name in FIELDS if FIELDS[name].flag), HERE)
 DRY_RUN = Option("--dry-run", "show what would change, and change nothing")
 BEFORE = Option("--before WHEN", "only what was said before then", parse_when)
@@ -7162,6 +8646,7 @@ VISIBILITY_OPTIONS = (
     HERE,
     Option("--no-sensitive", "leave out flagged entries, unless you have shared them"),
 )
+SEND_SENSITIVE = Option("--sensitive", "send flagged entries too, as for a model on this machine")
 INJECT_OPTIONS = (
     Option("--related", "treat the words as a whole request, not as keywords"),
     Option("--brief", "what to know at the start: corrections, lessons, tasks, journal, facts"),
@@ -7177,6 +8662,9 @@ MODEL_OPTIONS = (
         "--command CMD", "a model: it gets the prompt on stdin, and replies on stdout", not_empty
     ),
     Option("--sensitive", "show the model flagged entries too"),
+    Option(
+        "--scope S", "show it this scope too, if that is a host's own", clean_name, repeatable=True
+    ),
     Option("--timeout S", "seconds to wait for one reply (default: 600)", duration),
 )
 
@@ -7192,7 +8680,7 @@ def after_approval(call: Call, entries: Sequence[Entry]) -> None:
         if entry.sensitive:
             why = call.store.sensitivity(entry)
             call.console.note(f"warning: entry {entry.id} is sensitive: {why}")
-            if not (entry.shared or may_hold_secret(entry)):
+            if not (entry.shared or entry.may_hold_secret):
                 sharing = f"`memstore edit {entry.id} --share`"
                 call.console.note(f"With --no-sensitive, no model gets it until {sharing}.")
     warn_of_near_scopes(call, entries)
@@ -7201,9 +8689,9 @@ def after_approval(call: Call, entries: Sequence[Entry]) -> None:
 
 def warn_of_near_scopes(call: Call, entries: Iterable[Entry]) -> None:
     scopes = {entry.scope for entry in entries if entry.scope}
-    known = [project_name("."), *call.store.scope_names()] if scopes else []
+    known = [Place(".").name, *call.store.scope_names()] if scopes else []
     for scope in sorted(scopes)[:100]:
-        if near := near_name(scope, known):
+        if not call.projects.standing_for(scope) and (near := near_name(scope, known)):
             call.console.warn(f"the scope {excerpt(scope)} does not match {excerpt(near)}")
 
 
@@ -7225,11 +8713,215 @@ def fill_vectors(call: Call, embedder: Embedder, ids: Iterable[int], seconds: fl
     return len(lacking)
 
 
+# -- The page --------------------------------------------------------------------------------------
+
+PAGE_HELP = """<!-- Change an item to edit it, and move it to change its kind or scope. Delete it to end it.
+     A new item needs no id. An item's later lines are indented. An empty page changes nothing. -->
+"""
+
+
+class EditorFile:
+    """A private file for the operator's text editor, which is there only while that runs.
+
+    It has a folder of its own beside the store, so that an editor's swap and backup files go with
+    it, and a forget can find them all.
+    """
+
+    def __init__(self, store_path: str, text: str) -> None:
+        self.editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
+        if not (self.editor or is_terminal(sys.stdin)):
+            raise MemstoreError("set $VISUAL or $EDITOR, or name an entry and what to change")
+        self.folder = os.path.realpath(store_path) + PAGE_SUFFIX + os.urandom(4).hex()
+        self.path = os.path.join(self.folder, "memstore.md")
+        self.data = text.encode()
+
+    def edit(self) -> bytes:
+        """Run the editor on `data`, and return what it saved."""
+        import shutil
+        import subprocess
+
+        editor = self.editor or ("notepad" if os.name == "nt" else "vi")
+        try:
+            create_private_file(self.path)
+            with open(self.path, "wb") as file:
+                file.write(self.data)
+            status = subprocess.call(f"{editor} {shell_word(self.path)}", shell=True)
+            with open_regular(self.path) as saved:
+                self.data = saved.read(MAX_FILE_BYTES)
+        finally:
+            shutil.rmtree(self.folder, ignore_errors=True)
+        if status:
+            raise MemstoreError(f"the editor ended with status {status}, so nothing was changed")
+        return self.data
+
+
+def reworded(store_path: str, keyboard: LineKeyboard, text: str) -> Any:
+    """The text as the operator changes it: on the line or, if it has several, in their editor."""
+    if "\n" in text:
+        return read_field("text", decode(EditorFile(store_path, text + "\n").edit()))
+    return read_field("text", keyboard.line("text: ", text))
+
+
+class Page:
+    """The live entries as one Markdown page, and the changes that an edited copy of it asks for."""
+
+    HEADING = r"(?i)#+ *(correction|fact)s?(?:,? +everywhere| +in +(.+))?"
+    ITEM = r"(?s)[-*+](?:\s+|\Z)(?:\\?\[#(\d{1,14})\\?\])?(.*)"
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.store = call.store
+        self.criteria = call.given("kind") | call.scope_filter()
+        live = self.store.select(live_at=now(), once_at=now(), **self.criteria)
+        self.entries = {entry.id: entry for entry in live}
+        self.text = PAGE_HELP + "".join(self.lines())
+
+    def lines(self) -> Iterator[str]:
+        sections = defaultdict(list)
+        for entry in self.entries.values():
+            sections[clean_name(entry.scope or ""), entry.kind].append(entry)
+        scopes = self.criteria.get("in_scopes", [""])[:1] + [scope for scope, _ in sections]
+        for scope, kind in product(sorted(set(scopes)), reversed(KINDS)):
+            if self.call["kind"] in (None, kind):
+                yield f"\n# {kind.title()}s {'in ' + scope if scope else 'everywhere'}\n\n"
+                yield from (f"- [#{e.id}] {indented(e.text)}\n" for e in sections[scope, kind])
+
+    @staticmethod
+    def blocks(text: str) -> list[str]:
+        """Each heading, and each item with its later lines. Comments are left out."""
+        text = re.sub(r"(?sm)^<!--.*?-->", "", "\n".join(text.splitlines()))
+        return [block.rstrip() for block in re.split(r"\n(?=\S)", text) if block.strip()]
+
+    def read(self, blocks: list[str]) -> Iterator[Entry]:
+        """Each item as a draft, whose id is 0 if it is new."""
+        section = None
+        for block in blocks:
+            item = re.fullmatch(self.ITEM, block)
+            if heading := re.fullmatch(self.HEADING, block):
+                section = Entry(kind=heading[1].lower(), scope=read_field("scope", heading[2]))
+            elif item and section:
+                text = read_field("text", re.sub(r"\n(?: {1,2}|\t)", "\n", item[2]))
+                if text:
+                    yield section._replace(id=int(item[1] or 0), text=text)
+                elif item[1]:
+                    raise MemstoreError(f"item #{item[1]} has no text; to end it, delete its line")
+            else:
+                raise MemstoreError(
+                    f'{excerpt(block)} is neither a heading, such as "# Facts everywhere" or'
+                    ' "# Corrections in NAME", nor an item under one that starts with "- "'
+                )
+
+    def changes(self, blocks: list[str]) -> list[tuple[Entry | None, Entry | None]]:
+        """Each as the entry and its draft. What is deleted has no draft, and what is new no entry."""
+        unseen, found = dict(self.entries), []
+        # An item that was typed again without its id is still that entry, so those come last.
+        for draft in sorted(self.read(blocks), key=lambda draft: not draft.id):
+            same_text = (e.id for e in unseen.values() if clean_text(e.text) == draft.text)
+            entry = unseen.pop(draft.id or next(same_text, 0), None)
+            if draft.id and not entry:
+                raise MemstoreError(f"#{draft.id} is there twice, or is new; a new item has no id")
+            if not entry or self.fields_changed(entry, draft):
+                found.append((entry, draft))
+        return [*((entry, None) for entry in unseen.values()), *found]
+
+    @staticmethod
+    def fields_changed(entry: Entry, draft: Entry) -> Record:
+        shown = entry._replace(
+            text=clean_text(entry.text), scope=entry.scope and clean_name(entry.scope)
+        )
+        return picked(differences(shown, draft), ("text", "kind", "scope"))
+
+    def save(self, changes: list[tuple[Entry | None, Entry | None]]) -> list[Entry]:
+        saved = []
+        with self.call.editing() as editor:
+            for old in filter(None, map(itemgetter(0), changes)):
+                if self.store.find(old.id) != old:
+                    raise UnfinishedError(f"entry {old.id} changed meanwhile, so nothing was saved")
+            if self.call["here"]:
+                self.call.projects.use(Place("."))
+            for entry, draft in changes:
+                if entry and draft:
+                    fields = self.fields_changed(entry, draft)
+                    saved.append(editor.edit(self.store.get(entry.id), fields))
+                elif entry:
+                    saved.append(editor.expire(self.store.get(entry.id)))
+                elif draft:
+                    saved.append(editor.add(draft._replace(quote=draft.text, origin="stated")))
+        return saved
+
+    def is_confirmed(self, changes: list[tuple[Entry | None, Entry | None]]) -> bool:
+        for entry, draft in changes:
+            for sign, shown in (("-", entry), ("+", draft)):
+                if shown:
+                    where = f"{shown.kind} in {shown.scope}" if shown.scope else shown.kind
+                    number = f"#{entry.id} " if entry else ""
+                    line = hanging(f"{sign} ", f"{number}({where}) {indented(shown.text)}")
+                    print(paint(line, "red" if sign == "-" else "green"), file=sys.stderr)
+        ended = sum(not draft for _, draft in changes)
+        question = f"Save {counted(len(changes), 'change')}, ending {counted(ended, 'entry')}?"
+        return open_keyboard().key(f"{question}  y yes  n no > ") in ("y", "yes")
+
+    def settle(self, data: bytes) -> None:
+        """Save what an edited page asks for. A plain MemstoreError is a mistake in the page."""
+        blocks = self.blocks(decode(data))
+        changes = self.changes(blocks) if blocks else []
+        if changes and not (self.call["yes"] or self.is_confirmed(changes)):
+            raise UnfinishedError("nothing was saved; --yes saves without the question")
+        saved = self.save(changes) if changes else []
+        self.call.confirm_entries(saved)
+        after_approval(self.call, [entry for entry in saved if entry.stands])
+        if not saved:
+            self.call.console.note("Nothing was changed.")
+
+    def run(self) -> None:
+        file, before = EditorFile(self.call.path, self.text), b""
+        try:
+            while True:
+                data = file.edit()
+                try:
+                    return self.settle(data)
+                except UnfinishedError:
+                    raise
+                except MemstoreError as error:
+                    # A page that comes back with its mistake untouched is how one gives up.
+                    if data == before or not is_terminal(sys.stdin):
+                        raise
+                    self.call.console.warn(str(error))
+                    with suppress(MemstoreError):
+                        page = re.sub(r"\A<!-- Not saved: .*\n", "", decode(data))
+                        file.data = (
+                            f"<!-- Not saved: {str(error).replace('-->', '')} -->\n{page}".encode()
+                        )
+                    before = file.data
+        except BaseException:
+            if not self.call.saved:
+                self.print_typing(decode(file.data, "replace"))
+            raise
+
+    def print_typing(self, text: str) -> None:
+        """So that none is lost, unless it is of an entry that has been forgotten meanwhile."""
+        unchanged = set(self.blocks(self.text))
+        for block in filterfalse(unchanged.__contains__, self.blocks(text)):
+            item = re.fullmatch(self.ITEM, block)
+            number = int(item[1] or 0) if item else 0
+            if number not in self.entries or self.store.find(number):
+                print(clean(block))
+
+
 # -- Commands that write entries -------------------------------------------------------------------
 
 
 def flagged_fields(call: Call) -> Record:
-    return call.given(*FIELDS) | call.one_scope()
+    """Call it under the write lock, since --here may give this project its scope."""
+    return call.given(*FIELDS) | call.one_scope(call.projects.use)
+
+
+def typed_entry(call: Call, start: Entry) -> Entry:
+    """With the fields that the flags give. A handoff for this project is of the branch in use."""
+    draft, here = amended(start, flagged_fields(call)), Place(".")
+    if draft.is_handoff and not draft.branch and draft.scope == call.projects.scope_of(here):
+        return draft._replace(branch=here.branch)
+    return draft
 
 
 def entries_named(call: Call, *statuses: str) -> tuple[list[Entry], list[Entry]]:
@@ -7243,20 +8935,14 @@ def entries_named(call: Call, *statuses: str) -> tuple[list[Entry], list[Entry]]
                 raise MemstoreError(f"the range {operand} runs backwards; write {last}-{first}")
             swept += (e for e in call.store.select(between=(first, last)) if e.status in statuses)
         else:
-            named[whole_number(operand)] = call.store.get(whole_number(operand))
+            entry = call.store.get(whole_number(operand))
+            named[entry.id] = entry
     return list(named.values()), [entry for entry in dict.fromkeys(swept) if entry.id not in named]
-
-
-def replaced_entries(editor: Editor) -> list[Entry]:
-    return [new for _, new in editor.changes if new.status == "superseded" and not new.is_old]
 
 
 def text_given(call: Call, first: int = 0) -> Any:
     """The text that the operands from `first` on make up."""
     words = call.operands[first:]
-    for flag, place in call.flag_places:
-        if first < place < len(call.operands):
-            call.console.warn(f"{flag} was taken as a flag; if it is part of the text, quote that")
     return required("text")(decode(read_input("-")) if words == ["-"] else " ".join(words))
 
 
@@ -7269,12 +8955,12 @@ def run_add(call: Call) -> None:
     memstore add "Run the linter first" --here --on-command "git commit"
     memstore add "Operator is in Lisbon" --until 2w --cues "weather, restaurant, time zone"
     """
-    draft = amended(Entry(text=text_given(call), origin="stated"), flagged_fields(call))
+    draft = Entry(text=text_given(call), origin="stated")
     with call.editing() as editor:
-        entry = editor.add(draft)
+        entry = editor.add(typed_entry(call, draft))
         if call["share"]:
             entry = editor.share(entry, True)
-    call.console.confirm(as_object(entry), map(entry_line, [*replaced_entries(editor), entry]))
+    call.console.confirm(as_object(entry), map(entry_line, [*editor.replaced, entry]))
     after_approval(call, [entry])
     if call.console.quiet:
         return
@@ -7294,10 +8980,10 @@ def run_supersede(call: Call) -> None:
     old_id, text = whole_number(call.operands[0]), text_given(call, 1)
     with call.editing() as editor:
         old = call.store.get(old_id)
-        new = editor.add(amended(successor_draft(old, text), flagged_fields(call)), replacing=old)
+        new = editor.add(typed_entry(call, old.successor(text)), replacing=old)
         if call["share"]:
             new = editor.share(new, True)
-    call.console.confirm(as_object(new), map(entry_line, [*replaced_entries(editor), new]))
+    call.console.confirm(as_object(new), map(entry_line, [*editor.replaced, new]))
     after_approval(call, [new])
 
 
@@ -7305,41 +8991,50 @@ def edited_at_terminal(call: Call, is_one_id: bool) -> Any:
     if not (is_one_id and is_terminal(sys.stdin) and is_terminal(sys.stdout)):
         raise MemstoreError("say what to change, such as --text; see `memstore edit --help`")
     entry = call.store.get(whole_number(call.operands[0]))
-    require_status(entry, "edit", "proposed", "approved")
-    return read_field("text", open_keyboard().line("text: ", entry.text)) or entry.text
+    Editor.require(entry, "edit", "proposed", "approved")
+    return reworded(call.path, open_keyboard(), entry.text) or entry.text
 
 
 @command(
-    "edit ID...",
+    "edit [ID...]",
     Option("--text NEW", "the new wording, for one id", required("text")),
     *ENTRY_OPTIONS,
     SHARE,
     Option("--no-share", "undo --share"),
+    Option("--yes", "save the page's changes without a question"),
 )
 def run_edit(call: Call) -> None:
-    """Mend an entry, and keep its evidence. With no flag, edit its text at the terminal.
+    """Mend entries, and keep their evidence. With no id, open them all as a page in your editor.
 
+    memstore edit --here
     memstore edit 3 --text "Operator runs Debian"
     memstore edit 3 7-12 --here --importance 3
     memstore edit 5 --share
     """
-    fields, sharing = flagged_fields(call), call.given("share", "no_share")
+    sharing = call.given("share", "no_share")
+    if not call.operands:
+        if sharing or call.given(*FIELDS).keys() - {"scope", "kind"}:
+            raise MemstoreError(
+                "give the ids to change; a page takes only --here, --scope and --kind"
+            )
+        Page(call).run()
+        return
     is_one_id = len(set(call.operands)) == 1 and "-" not in call.operands[0]
     if len(sharing) > 1:
         raise MemstoreError("give either --share or --no-share")
-    if "text" in fields and not is_one_id:
+    if call["text"] and not is_one_id:
         raise MemstoreError("--text takes exactly one id")
-    if not (fields or sharing):
-        fields = {"text": edited_at_terminal(call, is_one_id)}
+    if not (sharing or call.given("here", *FIELDS)):
+        call.options["text"] = edited_at_terminal(call, is_one_id)
     with call.editing() as editor:
         named, swept = entries_named(call, "proposed", "approved")
         if swept and call["share"]:
             raise MemstoreError("a flagged entry is shared only by its own id, and not by a range")
-        originals = named + swept
+        originals, fields = named + swept, flagged_fields(call)
         # Read anew, since editing one handoff can supersede another.
         edited = [editor.edit(call.store.get(entry.id), fields) for entry in originals]
         if sharing:
-            edited = [editor.share(entry, "share" in sharing) for entry in edited]
+            edited = [editor.share(call.store.get(e.id), "share" in sharing) for e in edited]
     call.confirm_entries(edited)
     for original, entry in zip(originals, edited):
         if call["share"] and not entry.shared:
@@ -7362,7 +9057,7 @@ def with_all_words(
 
 
 def the_one_live_entry(call: Call, words: str) -> Entry:
-    found = list(with_all_words(call.store.select(live_at=now()), words))
+    found = list(with_all_words(call.store.select(live_at=now(), once_at=now()), words))
     if len(found) == 1:
         return found[0]
     if not found:
@@ -7384,7 +9079,7 @@ def run_expire(call: Call) -> None:
             entries = list(chain(*entries_named(call, "approved")))
         else:
             entries = [the_one_live_entry(call, " ".join(call.operands))]
-        ended = [editor.expire(entry) for entry in entries]
+        ended = [editor.expire(call.store.get(entry.id)) for entry in entries]
     call.confirm_entries(ended)
 
 
@@ -7401,6 +9096,24 @@ def files_meant(name: str) -> list[str]:
     return sorted(glob(path.replace("[", "[[]"))) or [name]
 
 
+def placed(call: Call, candidates: list[Candidate]) -> Iterator[Candidate]:
+    """Each in the project of the folder that it names, and with the entry that it replaces."""
+    scope_at = cache(lambda folder: call.projects.use(Place(folder)))
+    for candidate in candidates:
+        folder, old_text = candidate.given.get("folder"), candidate.given.get("replaces")
+        if candidate.entry.scope and isinstance(folder, str) and os.path.isdir(folder):
+            candidate = candidate.with_fields(scope=scope_at(folder) or candidate.entry.scope)
+        if isinstance(old_text, str):
+            live = call.store.select(fingerprint=fingerprint(clean(old_text)), live_at=now())
+            by_scope = {entry.scope: entry for entry in live}
+            old = by_scope.get(candidate.entry.scope) or by_scope.get(None)
+            if not candidate.entry.scope and len(by_scope) == 1:
+                (old,) = by_scope.values()
+            if old:
+                candidate = candidate.replacing(old)
+        yield candidate
+
+
 @command("propose FILE...")
 def run_propose(call: Call) -> int:
     """Queue the candidates in JSON files for review. "-" is stdin.
@@ -7415,7 +9128,10 @@ def run_propose(call: Call) -> int:
         except MemstoreError as error:
             raise MemstoreError(f"can't read {label}: {error}") from None
     with call.editing() as editor:
-        counts = {**editor.queue(batch.candidates, batch.parts), "invalid": len(batch.problems)}
+        counts = {
+            **editor.queue(list(placed(call, batch.candidates))),
+            "invalid": len(batch.problems),
+        }
     warn_of_near_scopes(call, (new for _, new in editor.changes))
     for problem in batch.problems:
         call.console.report(problem)
@@ -7463,7 +9179,7 @@ def run_approve(call: Call) -> None:
         approved = [editor.approve(call.store.get(entry.id), old, **fields) for entry in named]
         in_bulk, held_back = editor.approve_in_bulk(swept, **fields)
         approved += in_bulk
-    call.console.confirm(as_objects(approved), map(entry_line, replaced_entries(editor) + approved))
+    call.console.confirm(as_objects(approved), map(entry_line, editor.replaced + approved))
     for entry, reason in held_back:
         call.console.note(f"held back, {reason}: {entry.id}", entry.text)
     if not (approved or held_back):
@@ -7518,17 +9234,16 @@ def run_list(call: Call) -> None:
     call.console.show(as_objects(entries), (entry_line(entry, moment) for entry in entries))
     if not entries:
         call.console.note("No entries.")
-        for warning in missed_scopes(call.store, call.one_scope().values()):
+        for warning in missed_scopes(call.store, criteria.get("in_scopes", [])[:1]):
             call.console.warn(warning)
 
 
 def linked_entries(store: Store, entry: Entry, companions: list[int]) -> dict[Entry, str]:
     links = dict.fromkeys(store.select(superseded_by=entry.id), "replaces")
-    if entry.former and (former := store.find(entry.former)):
-        links.setdefault(former, "reworded from")
     if entry.superseded_by:
         gone = Entry(entry.superseded_by, "(forgotten)")
         links[store.find(entry.superseded_by) or gone] = "replaced by"
+    links |= dict.fromkeys(store.twins(entry), "same words")
     view = View(store, scopes=[entry.scope] if entry.scope else [])
     for other in associated(view, entry, companions):
         links.setdefault(other, "associated")
@@ -7537,30 +9252,32 @@ def linked_entries(store: Store, entry: Entry, companions: list[int]) -> dict[En
 
 @command("show ID")
 def run_show(call: Call) -> None:
-    """Show every field of an entry, its use, its versions and its associates.
+    """Show every field of an entry, its use, its earlier wordings and its associates.
 
     memstore show 3
     """
-    entry_id, record = whole_number(call.operands[0]), UseRecord(call.path)
-    sent = [note.time for note in record.notes() if entry_id in note.sent]
-    store, companions = call.store, record.companions(entry_id)
+    store, record = call.store, UseRecord(call.path)
     with store.db.transaction(write=False):
-        entry = store.get(entry_id)
-        links = linked_entries(store, entry, companions)
+        entry = store.get(whole_number(call.operands[0]))
+        links = linked_entries(store, entry, record.companions(entry.id))
+        texts = dict.fromkeys(wording.text for wording in store.wordings(entry))
+    earlier = [text for text in texts if text != entry.text]
+    sent = [note.time for note in record.notes() if entry.id in note.sent]
     fields = as_object(entry) | {"cues": ", ".join(entry.cue_list) or None}
     rows = [(name, cell(value)) for name, value in fields.items()]
     if why := store.sensitivity(entry):
         rows.append(("flagged for", why))
     rows.append(("sent", f"{counted(len(sent), 'time')}, last {max(sent)}" if sent else "-"))
+    rows += [("earlier wording", text) for text in earlier]
     rows += [(label, mention(other)) for other, label in links.items()]
-    lines = (labelled(label, text, indent=17) for label, text in rows)
-    call.console.show(as_object(entry) | {"sent": len(sent)}, chain.from_iterable(lines))
+    lines = (labelled(label, text, indent=18) for label, text in rows)
+    result = as_object(entry) | {"sent": len(sent), "wordings": earlier}
+    call.console.show(result, chain.from_iterable(lines))
 
 
-def show_totals(call: Call, column: str) -> None:
-    totals = call.store.totals_by(column)
-    by_day = [{**row, "first": row["first"][:10], "last": row["last"][:10]} for row in totals]
-    call.console.show(totals, tabulated(by_day, ("first", "last", *STATUSES, column)))
+def show_totals(call: Call, totals: list[Record], *columns: str) -> None:
+    rows = [{**row, "first": row["first"][:10], "last": row["last"][:10]} for row in totals]
+    call.console.show(totals, tabulated(rows, ("first", "last", *STATUSES, *columns)))
 
 
 @command("sources")
@@ -7569,22 +9286,60 @@ def run_sources(call: Call) -> None:
 
     memstore sources
     """
-    show_totals(call, "source_id")
+    show_totals(call, call.store.totals_by("source_id"), "source_id")
 
 
-@command("scopes")
+def rename_scope(call: Call) -> None:
+    old, new = map(required("scope"), call.operands)
+    with call.transaction() as store:
+        projects, here = call.projects, Place(".")
+        if projects.scope_of(here) == old:
+            projects.use(here)
+        is_known = {
+            name: store.has_scope(name) or projects.standing_for(name) for name in (old, new)
+        }
+        for name in (old, new) if call["merge"] else (old,):
+            if not is_known[name]:
+                raise MemstoreError(
+                    f"there is no scope {excerpt(name)}; `memstore scopes` lists them"
+                )
+        if call["rename"] and is_known[new]:
+            raise MemstoreError(f"the scope {excerpt(new)} is in use; --merge makes the two one")
+        if old in projects.hosts_own():
+            call.console.warn(
+                f"a host has the scope {excerpt(old)}; give it the new name with setup"
+            )
+        projects.rename(old, new)
+    call.console.confirm({"scope": new}, [f"The scope {old} is now {new}."])
+
+
+@command(
+    "scopes [OLD] [NEW]",
+    Option("--rename", "give the scope OLD the unused name NEW"),
+    Option("--merge", "make OLD part of NEW, with its entries and what it stands for"),
+)
 def run_scopes(call: Call) -> None:
-    """List each scope, with its counts and dates.
+    """List each scope, with its counts and dates, and the project that it stands for.
 
     memstore scopes
+    memstore scopes --rename api-2 billing-api
+    memstore scopes --merge api-2 api
     """
-    show_totals(call, "scope")
+    if 2 * len(call.given("rename", "merge")) != len(call.operands):
+        raise MemstoreError("give --rename OLD NEW, or --merge OLD NEW, or neither")
+    if call.operands:
+        rename_scope(call)
+        return
+    totals = call.store.totals_by("scope")
+    for row in totals:
+        row["stands_for"] = call.projects.described(row["scope"])
+    show_totals(call, totals, "scope", "stands_for")
 
 
 def show_sent(call: Call, entry_id: int | None) -> None:
     @cache
     def line_for(number: int) -> str:
-        return "  " + mention(call.store.find(number) or Entry(number, "(forgotten)"))
+        return "  " + mention(call.store.named(number) or Entry(number, "(forgotten)"))
 
     rows, lines = [], []
     for note in UseRecord(call.path).notes():
@@ -7607,6 +9362,7 @@ def run_log(call: Call) -> None:
     memstore log --sent
     """
     entry_id = whole_number(call.operands[0]) if call.operands else None
+    entry_id = entry_id and call.store.aliases().get(entry_id, entry_id)
     rows = [] if call["sent"] and entry_id is None else call.store.history(entry_id)
     if entry_id is not None and not rows:
         raise no_such_entry(entry_id)
@@ -7620,11 +9376,13 @@ def run_log(call: Call) -> None:
 
 
 def read_request() -> str:
-    """A prompt from stdin. The rest is drained, so that the writer's pipe does not break."""
-    start = read_stdin(4 * MAX_REQUEST_CHARACTERS)
-    while len(start) == 4 * MAX_REQUEST_CHARACTERS and read_stdin(2**20):
-        pass
-    return decode(start, "replace")
+    """The start of a prompt from stdin, which need never end."""
+    data = b""
+    while (missing := MAX_REQUEST_CHARACTERS - len(decode(data, "replace"))) > 0:
+        if not (piece := read_stdin(missing)):
+            break
+        data += piece
+    return decode(data, "replace")
 
 
 def within_max_chars(call: Call, matches: list[Match], layout: Layout) -> list[Match]:
@@ -7640,7 +9398,7 @@ def within_max_chars(call: Call, matches: list[Match], layout: Layout) -> list[M
 
 
 def for_a_model(entry: Entry) -> Record:
-    shown = as_object(entry._replace(text=one_line(entry.text)))
+    shown = as_object(entry._replace(text=clean_text(entry.text)))
     withheld = ("quote", "source_id", "cues", "shared", "replaces")
     return {name: value for name, value in shown.items() if name not in withheld}
 
@@ -7661,7 +9419,9 @@ def run_inject(call: Call) -> None:
     if call["brief"] and call.operands:
         raise MemstoreError("--brief comes before any request; drop it, or the words")
     words = " ".join(read_request() if word == "-" else word for word in call.operands)
-    request = call.request(words if call.operands else None)
+    request = call.request()._replace(words=words if call.operands else None)
+    if call["here"]:
+        request = call.located(request, Place("."), call.projects)
     matches = Recall(call.store, request).matches(call.console.warn)
     for warning in missed_scopes(call.store, request.scope):
         call.console.warn(warning)
@@ -7675,18 +9435,35 @@ def run_inject(call: Call) -> None:
         for match in matches:
             call.console.report(f"#{match.entry.id} {reasons(match)}")
     if call["record"] and matches:
-        UseRecord(call.path).add_sent("inject", matches)
+        Conversation(UseRecord(call.path), None).add_sent("inject", matches)
 
 
 # -- Commands that forget --------------------------------------------------------------------------
 
+MOST_RELATIVES = 5
+
 
 def selection_from(call: Call) -> Selection:
+    def scope_here(place: Place) -> str:
+        """A forget never decides which repository a scope is for."""
+        scope = call.projects.scope_of(place)
+        if call.store.has_scope(scope) and not call.projects.known(place):
+            problem = f"the scope {excerpt(scope)} does not stand for this project yet"
+            raise MemstoreError(f"{problem}; if you mean it, give --scope {shell_word(scope)}")
+        return scope
+
     if call.operands:
-        flag = "--id" if call.operands[0].isdigit() else "--source"
-        meant = " ".join(f"{flag} {shell_word(word)}" for word in call.operands[:9])
-        raise MemstoreError(f"forget takes its choice by a flag; did you mean {meant}?")
-    narrowing = call.given("before", "status") | call.scope_filter()
+        words = call.operands[:9]
+        if all(map(str.isdigit, words)):
+            meant = " ".join(f"--id {word}" for word in words)
+            raise MemstoreError(f"forget takes its choice by a flag; did you mean {meant}?")
+        listing = f"`memstore list {' '.join(map(shell_word, words))}`"
+        raise MemstoreError(f"forget takes --id or --source; {listing} shows the ids")
+    if not holds_data(call.path):
+        raise MemstoreError(f"there is no store at {call.path}; check the path")
+    if call["dry_run"]:
+        call.open(copy_to_memory)
+    narrowing = call.given("before", "status") | call.scope_filter(scope_here)
     if call["expired"]:
         narrowing["expired_at"] = now()
     selection = Selection(call["id"] or (), call["source"] or (), call["source_glob"], narrowing)
@@ -7698,6 +9475,12 @@ def selection_from(call: Call) -> Selection:
         needs_yes = call.given("before", "status") or not call["expired"]
         if needs_yes and not (call["yes"] or call["dry_run"]):
             raise MemstoreError("that reaches every source; look with --dry-run, then add --yes")
+    for source in selection.sources:
+        refuse_near_name("source", source, call.store.source_names())
+    if selection.glob:
+        refuse_near_name("source", selection.glob, call.store.source_names(), is_glob=True)
+    if call["scope"]:
+        refuse_near_name("scope", call["scope"], call.store.scope_names())
     return selection
 
 
@@ -7708,30 +9491,32 @@ def warn_if_never_used(call: Call) -> None:
 
 
 def report_relatives(call: Call, forgotten: list[Entry]) -> None:
-    for entry, reason in relatives(call.store, forgotten).items():
-        call.console.note(f"Entry {entry.id} remains and {reason}:", entry.text)
+    reasons = relatives(call.store, forgotten) if forgotten and not call.console.quiet else {}
+    for number in sorted(reasons)[-MOST_RELATIVES:]:
+        text = clipped(call.store.get(number).text, 300)
+        call.console.note(f"Entry {number} remains and {reasons[number]}:", text)
+    if older := sorted(reasons)[:-MOST_RELATIVES]:
+        call.console.note(f"So do these: {clipped(id_ranges(older), 200)}")
 
 
 def report_what_remains(call: Call, forgotten: list[Entry]) -> None:
     console = call.console
     report_relatives(call, forgotten)
-    home, name = os.path.split(os.path.realpath(call.path))
-    for file in files_in(home, re.escape(name + DAMAGED_SUFFIX) + ".*Z"):
-        console.warn(f"the damaged store {file} can't be scrubbed; delete it when you can")
-    for folder in snapshot_folders(call.store)[1]:
-        way_out = f"{give_up_command(folder)} ends this warning"
+    for file in files_beside(call.path, DAMAGED_SUFFIX):
+        if file.endswith("Z"):
+            console.warn(f"the damaged store {file} can't be scrubbed; delete it when you can")
+    for folder in Snapshots(call.store).folders()[1]:
+        way_out = f"`memstore backup --give-up {shell_word(folder)}` ends this warning"
         console.warn(f"{folder} now belongs to another store, and was not scrubbed; {way_out}")
-    for file in written_sync_files(call.store, owed=True):
-        way_out = f"sync there, or if it is gone for good, {give_up_command(os.path.dirname(file))}"
+    for file in SyncFile.written_by(call.store, owed=True):
+        way_out = f"sync there, or {Snapshots.way_out(os.path.dirname(file))}"
         console.warn(
             f"{file} is out of reach or can't be written, and may still hold the text; {way_out}"
         )
-    files = written_sync_files(call.store)
-    if files and call["no_block"]:
+    if SyncFile.written_by(call.store) and call["no_block"]:
         console.warn("this store syncs, and with --no-block the text can return at the next sync")
-    elif files:
-        folder = shell_word(os.path.dirname(files[-1]))
-        console.note(f"Your other machines have it until `memstore sync {folder}`.")
+    elif SyncFile.written_by(call.store):
+        console.note("Your other machines have it until `memstore sync`.")
 
 
 def preview_forget(console: Console, entries: list[Entry], unreadable: list[str]) -> None:
@@ -7743,7 +9528,7 @@ def preview_forget(console: Console, entries: list[Entry], unreadable: list[str]
 
 def complete_forget(call: Call, entries: list[Entry], unreadable: list[str]) -> None:
     summary = counted(len(entries), "entry")
-    if failures := finish_erasure(call.store) or unreadable:
+    if failures := Scrubber(call.store).run() or unreadable:
         raise UnfinishedError(
             f"deleted {summary}, but could not finish scrubbing"
             f" {'; '.join(failures)}; mend or remove that, and the next write will finish"
@@ -7774,14 +9559,10 @@ def run_forget(call: Call) -> None:
     memstore forget --source-glob "claude-code:*" --before 90d --dry-run
     """
     selection = selection_from(call)
-    if not holds_data(call.path):
-        raise MemstoreError(f"there is no store at {call.path}; check the path")
     warn_if_never_used(call)
-    if call["dry_run"]:
-        erased, unreadable = rows_to_erase(call.store, selection, peek)
-    else:
-        with call.transaction() as store:
-            erased, unreadable = forget(store, selection, keep_out=not call["no_block"])
+    with call.store.db.transaction() if call["dry_run"] else call.transaction():
+        forgetting = Forgetting(call.store, selection, keep_out=not call["no_block"])
+        erased, unreadable = forgetting.run(), forgetting.unreadable
     if call["source"] and not (erased or selection.narrowing):
         call.console.note("No source has exactly that name; `memstore sources` lists them.")
     if call["dry_run"]:
@@ -7804,7 +9585,7 @@ def run_unblock(call: Call) -> None:
     if len(call.given("source", "text", "all")) != 1:
         raise MemstoreError("give one of --source, --text and --all")
     with call.transaction() as store:
-        lifted = lift_blocks(store, source=call["source"], text=call["text"])
+        lifted = Forgotten(store).lift(source=call["source"], text=call["text"])
     call.console.confirm({"unblocked": lifted}, [f"Lifted {counted(lifted, 'block')}."])
 
 
@@ -7812,7 +9593,6 @@ def run_unblock(call: Call) -> None:
 
 
 def copy_to_file(call: Call, target: str) -> str:
-    require_recent_sqlite()
     refuse_to_overwrite(target)
     if not os.path.isdir(os.path.dirname(target)):
         raise MemstoreError(f"there is no folder {os.path.dirname(target)}; is the disk mounted?")
@@ -7820,30 +9600,38 @@ def copy_to_file(call: Call, target: str) -> str:
     # If this run is killed, the next that writes knows what to clear away.
     call.store.put_setting("unfinished_copy", target)
     with call.store.db.transaction():
-        remove_unfinished_copies(call.store)
-        write_copy(call.store, target)
+        Snapshots(call.store).copy_to(target)
         call.saved = True
     return target
 
 
 def snapshot_and_rotate(call: Call) -> str:
-    folder = snapshot_folder(call.path)
     with call.transaction() as store:
-        if not store.highest_id() and any(map(has_held_entries, snapshots(folder))):
+        snapshots = Snapshots(store)
+        taken = snapshots.inside(snapshots.folder)
+        if not store.highest_id() and any(map(snapshots.has_held_entries, taken)):
             raise MemstoreError(
                 f"{call.path} is empty, and its snapshots would displace real ones;"
-                f" restore one from {folder}, or remove that folder"
+                f" restore one from {snapshots.folder}, or remove that folder"
             )
-        snapshot = take_snapshot(store)
+        snapshot = snapshots.take()
         call.saved = True
-        rotate_snapshots(folder, snapshot)
+        snapshots.rotate(snapshot)
     return snapshot
+
+
+def give_up_folder(store: Store, folder: str) -> None:
+    folder, written = os.path.realpath(folder), store.db.column("SELECT path FROM sync_files")
+    if files := [[file] for file in written if os.path.realpath(os.path.dirname(file)) == folder]:
+        store.db.executemany("DELETE FROM sync_files WHERE path = ?", files)
+    else:
+        Snapshots(store).give_up(folder)
 
 
 @command(
     "backup [FILE]",
     Option(
-        "--give-up FOLDER", "stop waiting for a snapshot or sync folder that is gone", full_path
+        "--give-up FOLDER", "stop waiting for a snapshot or sync folder that is gone", path_given
     ),
 )
 def run_backup(call: Call) -> None:
@@ -7860,7 +9648,7 @@ def run_backup(call: Call) -> None:
         call.finish_forgetting()
         line = f"Gave up {target}. Forgetting no longer reaches any file there."
     elif call.operands:
-        line = target = copy_to_file(call, full_path(call.operands[0]))
+        line = target = copy_to_file(call, path_given(call.operands[0]))
     else:
         line = target = snapshot_and_rotate(call)
     call.saved = True
@@ -7876,32 +9664,38 @@ def texts_by_id(path: str, ids: set[int]) -> dict[int, str]:
 
 @command("restore FILE")
 def run_restore(call: Call) -> None:
-    """Replace the store with a backup. What was forgotten stays forgotten.
+    """Replace the store with a backup, a snapshot or a sync file. What was forgotten stays so.
 
     memstore restore ~/memory-2026.db
     """
     record = UseRecord(call.path)
-    sent = {number for note in record.notes() for number in note.listed + note.used}
+    sent = {number for note in record.notes() for number in note.listed + note.recalled}
     texts = texts_by_id(call.path, sent) if holds_data(call.path) else {}
-    restored = restore(call.path, full_path(call.operands[0]))
+    with ExitStack() as resources:
+        restore = Restore(call.path, path_given(call.operands[0]), resources)
+        result = restore.run()
     call.saved = True
     # In another machine's copy, the same ids name other entries.
     new_texts = texts_by_id(call.path, set(texts))
     record.disown({number for number, text in new_texts.items() if text and text != texts[number]})
     call.finish_forgetting()
-    if restored.set_aside:
-        call.console.warn(f"the store was damaged, and is now at {restored.set_aside}")
-    if not restored.snapshot:
+    if result["set_aside"]:
+        call.console.warn(f"the store was damaged, and is now at {result['set_aside']}")
+    if restore.withheld:
+        call.console.warn(
+            f"that file lacks the words of {counted(restore.withheld, 'flagged entry')}"
+        )
+    if not result["snapshot"]:
         call.console.warn(
             "with no store to ask, what was forgotten is known only from the newest readable"
             " snapshot and the backup itself"
         )
-    lines = [f"Restored {counted(restored.entries, 'entry')}."]
-    if restored.kept_forgotten:
-        lines.append(f"Left out {counted(restored.kept_forgotten, 'entry')} forgotten since.")
-    if restored.snapshot:
-        lines.append(f"To undo: {call.console.program} restore {shell_word(restored.snapshot)}")
-    call.console.confirm(restored._asdict(), lines)
+    lines = [f"Restored {counted(result['entries'], 'entry')}."]
+    if result["kept_forgotten"]:
+        lines.append(f"Left out {counted(result['kept_forgotten'], 'entry')} forgotten since.")
+    if result["snapshot"]:
+        lines.append(f"To undo: {call.console.program} restore {shell_word(result['snapshot'])}")
+    call.console.confirm(result, lines)
 
 
 # -- The embed command -----------------------------------------------------------------------------
@@ -7957,71 +9751,116 @@ def run_embed(call: Call) -> None:
 
 
 def report_sync(call: Call, sync: Sync) -> None:
-    console, holding = call.console, sync.files_with_forgotten_text()
-    added = sum(before is None for before, _ in sync.changes)
-    changed = len(sync.changes) - added
-    counts = {"added": added, "changed": changed, "forgotten": len(sync.forgotten)}
-    result: Record = {**counts, "file": sync.own_file, "written": sync.is_due}
-    conflicts = [conflict.ids for conflict in sync.conflicts]
-    result.update(conflicts=conflicts, skipped=list(sync.skipped), holding_forgotten=holding)
+    console, merge, holding = call.console, sync.merged, sync.files_with_forgotten_text()
+    added = sum(before is None for before, _ in merge.changes)
+    counts = {
+        "added": added,
+        "changed": len(merge.changes) - added,
+        "forgotten": len(merge.forgotten),
+    }
+    withheld = 0 if call.store.setting("sync_sensitive") else call.store.count(withheld=True)
+    result: Record = {**counts, "withheld": withheld, "file": sync.own_file, "written": sync.is_due}
+    result.update(
+        conflicts=sorted(merge.conflicts), skipped=list(sync.skipped), holding_forgotten=holding
+    )
     if call["dry_run"]:
-        result["would_forget"] = as_objects(sync.forgotten)
-        result["would_store"] = as_objects(after for _, after in sync.changes)
+        result["would_forget"] = as_objects(merge.forgotten)
+        result["would_store"] = as_objects(after for _, after in merge.changes)
         console.show(result, planned_steps(sync))
         console.note(f"Would be {tally(counts)}; nothing was changed.")
     else:
         console.confirm(result, [tally(counts)])
+    if withheld:
+        way_out = "`memstore sync --sensitive` sends them too"
+        console.note(f"Flagged entries whose words stay on this machine: {withheld:,}; {way_out}.")
+    if not (sync.old_key or call["key"] or call["dry_run"]):
+        console.note(
+            "Your other machines join with the key that `memstore sync --show-key` prints."
+        )
     for path, reason in sync.skipped.items():
         console.warn(f"skipped {path}: {reason}")
-    for ids, message in sync.conflicts:
+    for ids, message in sorted(merge.conflicts.items()):
         console.warn(message)
         for number in ids[1:] or ids:
             console.note(f"#{number}", call.store.get(number).text)
-    for path in set(written_sync_files(call.store, owed=True)) - {sync.own_file}:
-        if sync.forgotten and not call["dry_run"]:
+    for path in set(SyncFile.written_by(call.store, owed=True)) - {sync.own_file}:
+        if merge.forgotten and not call["dry_run"]:
             console.warn(f"{path} is out of reach, and may still hold forgotten text")
     for path in holding:
         console.warn(f"{path} still holds forgotten text; sync its machine, or delete the file")
+    for line in sync.projects.news:
+        console.report(f"memstore: {line}")
 
 
 def planned_steps(sync: Sync) -> Iterator[str]:
-    for before, after in sorted(sync.changes, key=itemgetter(1)):
+    for before, after in sorted(sync.merged.changes, key=itemgetter(1)):
         yield ("changed  " if before else "new      ") + entry_line(after)
-    for entry in sync.forgotten:
+    for entry in sync.merged.forgotten:
         yield "forget   " + entry_line(entry)
     if sync.is_due:
         yield "write    " + sync.own_file
 
 
-@command("sync FOLDER", DRY_RUN)
-def run_sync(call: Call) -> int:
-    """Exchange entries, decisions and forgetting with your other machines.
+def sync_key(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{32}", key := "".join(text.lower().split())):
+        raise MemstoreError("a key has 32 hex digits, as `memstore sync --show-key` prints it")
+    return key
 
-    memstore sync ~/Sync/memstore
-    """
-    folder = full_path(call.operands[0])
+
+def sync_folder(call: Call) -> str:
+    folder = path_given(call.operands[0]) if call.operands else call.store.setting("sync_folder")
+    if not folder:
+        raise MemstoreError("this store has never synced; name the folder: `memstore sync FOLDER`")
     if not os.path.isdir(folder):
         raise MemstoreError(f"there is no folder {folder}; make it, or mount its disk")
     if os.path.realpath(folder) == os.path.dirname(os.path.realpath(call.path)):
         raise MemstoreError("the store itself must stay out of a shared folder; name another")
+    return folder
+
+
+@command(
+    "sync [FOLDER]",
+    Option(
+        "--key KEY", "join the machines that have this key, in the place of any other", sync_key
+    ),
+    Option("--show-key", "print this store's key, and do nothing else"),
+    Option("--sensitive", "from now on, send the words of flagged entries too"),
+    Option("--no-sensitive", "undo --sensitive"),
+    DRY_RUN,
+)
+def run_sync(call: Call) -> int:
+    """Exchange entries, decisions and forgetting with your other machines. It remembers FOLDER.
+
+    memstore sync ~/Sync/memstore
+    memstore sync --show-key
+    memstore sync ~/Sync/memstore --key KEY
+    """
     for_real = not call["dry_run"]
-    if for_real:
-        call.finish_forgetting()
-    elif holds_data(call.path):
+    if call["show_key"]:
+        if not (key := call.open(peek).setting("sync_key")):
+            raise MemstoreError(
+                "this store has no key yet; its first `memstore sync FOLDER` makes one"
+            )
+        call.console.show({"key": key}, [key])
+        return 0
+    if len(choice := call.given("sensitive", "no_sensitive")) > 1:
+        raise MemstoreError("give either --sensitive or --no-sensitive")
+    if not for_real and holds_data(call.path):
         call.open(copy_to_memory)
-    store = call.store
-    with store.db.transaction():
-        sync = Sync(store, folder)
+    folder = sync_folder(call)
+    with call.transaction() if for_real else call.store.db.transaction():
+        sync = Sync(call.store, folder)
+        sync.join(call["key"], "sensitive" in choice if choice else None)
+    with call.store.db.transaction():
         sync.merge()
         if for_real:
             sync.write()
-            call.saved = sync.is_due
     call.saved = for_real
     failures = call.finish_forgetting() if for_real else []
     report_sync(call, sync)
-    report_relatives(call, sync.forgotten)
+    report_relatives(call, sync.merged.forgotten)
     if for_real:
-        embed_new(call, [after for _, after in sync.changes])
+        embed_new(call, [after for _, after in sync.merged.changes])
     return 1 if sync.skipped or failures else 0
 
 
@@ -8040,12 +9879,20 @@ def unusable(reply: str, advice: str = "") -> MemstoreError:
     return MemstoreError(f"the reply holds no usable answer: the model said {start}{advice}")
 
 
+def may_be_asked_about(call: Call, entry: Entry) -> bool:
+    """Asked anew for each batch, since a model is slow and the operator may forget meanwhile."""
+    current = call.store.find(entry.id, live_at=now(), text=entry.text)
+    if not current or (call.store.flags(current) and not call["sensitive"]):
+        return False
+    return current.scope not in call.projects.hosts_own().difference(call["scope"] or ())
+
+
 def next_batch(call: Call, waiting: list[Entry]) -> list[Entry]:
     """The next entries that a model may be asked about, which are taken off the list."""
     batch: list[Entry] = []
     while waiting and len(batch) < (call["limit"] or BATCH_OF_STATEMENTS):
         entry = waiting.pop(0)
-        if may_be_asked_about(call.store, entry, sensitive=call["sensitive"]):
+        if may_be_asked_about(call, entry):
             batch.append(entry)
     return batch
 
@@ -8085,7 +9932,7 @@ def annotate_from_stdin(call: Call) -> Counter[str]:
 
 def lacking_cues(call: Call) -> list[Entry]:
     entries = list(call.store.select(live_at=now(), kind="fact", has_cues=False))
-    return entries if call["sensitive"] else list(filterfalse(call.store.flags, entries))
+    return [entry for entry in entries if may_be_asked_about(call, entry)]
 
 
 @command(
@@ -8121,10 +9968,16 @@ def run_annotate(call: Call) -> None:
 # -- The tidy command ------------------------------------------------------------------------------
 
 BATCH_OF_PAIRS = 50
+# A relative path with a folder and an ending, or a bare name with an ending that only files have.
+FILE_NAME = (
+    r"(?<![^\s`'\"(])(?:\./)?(\.?[\w-]+/(?:[\w.-]+/)*[\w.-]+\.[a-z]{1,5}"
+    r"|[\w-][\w.-]*\.(?:py|md|toml|ya?ml|json|sh|tsx?|rs|go|sql|rb|java))(?![\w/*])"
+)
 TIDY_HEADINGS = {
     "duplicates": "Likely duplicates",
     "outdated": "The first may be outdated by the second",
     "unused": "Never recalled in months of recorded use",
+    "stale": "These name a file that their repository does not have",
     "expired": "Expired",
     "corrections": "Corrections: {cost:,} characters (about {tokens:,} tokens) in every project",
 }
@@ -8134,9 +9987,9 @@ def judged_by_model(call: Call, pairs: list[Pair]) -> Iterator[Pair]:
     """A pair that the model may not see, or does not answer for, keeps the verdict of its words."""
     for start in range(0, len(pairs), BATCH_OF_PAIRS):
         call.console.progress("asking; pairs judged:", start, len(pairs), every=1)
-        asked, sensitive = [], call["sensitive"]
+        asked = []
         for pair in pairs[start : start + BATCH_OF_PAIRS]:
-            if all(may_be_asked_about(call.store, e, sensitive=sensitive) for e in pair[:2]):
+            if all(may_be_asked_about(call, entry) for entry in pair[:2]):
                 asked.append(pair)
             else:
                 yield pair
@@ -8147,6 +10000,27 @@ def judged_by_model(call: Call, pairs: list[Pair]) -> Iterator[Pair]:
                 raise unusable(reply)
             for number, pair in enumerate(asked, 1):
                 yield pair._replace(verdict=verdicts.get(number, pair.verdict))
+
+
+def naming_lost_files(projects: Projects, live: list[Entry]) -> Iterator[Entry]:
+    """Those that name a file which is in none of their project's folders on this machine."""
+
+    @cache
+    def paths_in(scope: str) -> str:
+        paths = []
+        for top in {binding.folder for binding in projects.standing_for(scope) if binding.folder}:
+            for folder, subfolders, names in os.walk(top) if Place(top).git else ():
+                subfolders[:] = set(subfolders) - {".git", "node_modules"}
+                paths += (os.path.join(folder, name).replace(os.sep, "/") + "\n" for name in names)
+        return "".join(paths)
+
+    for entry in live:
+        for name in (
+            re.findall(FILE_NAME, entry.text) if entry.scope and not entry.is_handoff else ()
+        ):
+            if (paths := paths_in(entry.scope)) and f"/{name}\n" not in paths:
+                yield entry
+                break
 
 
 def tidy_findings(call: Call, live: list[Entry]) -> Iterator[tuple[str, list[Entry], str]]:
@@ -8160,8 +10034,12 @@ def tidy_findings(call: Call, live: list[Entry]) -> Iterator[tuple[str, list[Ent
             yield heading, [older, newer], f"approve {newer.id} --replaces {older.id}"
     for entry in never_recalled(call.store, live):
         yield "unused", [entry], f"expire {entry.id}"
+    for entry in naming_lost_files(call.projects, live):
+        yield "stale", [entry], f"expire {entry.id}"
     for entry in call.store.select(status="approved", expired_at=now()):
-        yield "expired", [entry], f"forget --id {entry.id}"
+        # Or the id would also take a live entry with the same words.
+        narrowing = " --expired" if call.store.live_twin(entry) else ""
+        yield "expired", [entry], f"forget --id {entry.id}{narrowing}"
     for entry in live:
         if entry.kind == "correction":
             yield "corrections", [entry], f"edit {entry.id} --kind fact"
@@ -8174,7 +10052,7 @@ def run_tidy(call: Call) -> None:
     memstore tidy
     memstore tidy --command 'ollama run qwen3 --hidethinking --nowordwrap'
     """
-    live = list(call.open(peek).select(live_at=now()))
+    live = list(call.open(peek).select(live_at=now(), once_at=now()))
     findings = list(tidy_findings(call, live))
     costs: Counter[str] = Counter()
     for entry in live:
@@ -8208,7 +10086,7 @@ MORE_REVIEW_KEYS = """  1-3 approve at that importance   x replace a close entry
 
 
 class InteractiveReview:
-    """`review -i`. Each decision is its own transaction, and nothing is locked in between."""
+    """The walk of `review -i`. Each decision is a transaction, and nothing is locked in between."""
 
     def __init__(self, call: Call, ids: list[int]) -> None:
         self.call = call
@@ -8246,7 +10124,7 @@ class InteractiveReview:
         close = Lookalikes(self.store).closest(draft)
         heading, *lines = card(self.store, draft, close, compact=True)
         print(f"\n[{self.position + 1}/{len(self.ids)}] {heading}", *lines, sep="\n")
-        can_share = self.store.flags(entry) and not may_hold_secret(entry)
+        can_share = self.store.flags(entry) and not entry.may_hold_secret
         replace = "x replace  " if close else ""
         share_or_undo = "h share" if can_share else "u undo"  # Both would not fit 80 columns.
         keys = f"a approve  r reject  e edit  {replace}s skip  {share_or_undo}  ? more  q quit"
@@ -8269,7 +10147,7 @@ class InteractiveReview:
         elif key == "x":
             self.decide(entry, self.chosen(close))
         elif key == "e":
-            if text := read_field("text", self.keyboard.line("text: ", entry.text)):
+            if text := reworded(self.call.path, self.keyboard, entry.text):
                 self.decide(entry, **differences(entry, entry._replace(text=text)))
         elif key in ("k", "p", "h"):
             self.amend(entry, key)
@@ -8306,11 +10184,11 @@ class InteractiveReview:
         if key == "k":
             draft = with_fields(draft, {"kind": "correction" if draft.kind == "fact" else "fact"})
         elif key == "h":
-            if may_hold_secret(draft) or not self.store.flags(draft):
+            if draft.may_hold_secret or not self.store.flags(draft):
                 raise MemstoreError("only a flagged entry that holds no secret can be shared")
             draft = draft._replace(shared=1 - draft.shared)
         else:
-            suggestion = draft.scope or project_name(".")
+            suggestion = draft.scope or self.call.projects.scope_of(Place("."))
             answer = self.keyboard.line("scope (empty for none): ", suggestion)
             draft = draft._replace(scope=read_field("scope", answer))
         self.pending = differences(entry, draft)
@@ -8325,6 +10203,8 @@ class InteractiveReview:
             if not entry or as_shown(entry) != as_shown(shown):
                 self.advance("passed over: another run has dealt with it", "dim")
                 return
+            if self.pending.get("scope") == self.call.projects.scope_of(Place(".")):
+                self.call.projects.use(Place("."))
             if rejecting:
                 new = editor.reject(entry)
             else:
@@ -8332,11 +10212,9 @@ class InteractiveReview:
         self.call.saved = True
         self.decisions.append((self.position, new.status, editor.changes))
         outcome = new.status
-        if new.id != entry.id:
-            outcome += f" as #{new.id}"
         if "importance" in fields:
             outcome += f" at importance {new.importance}"
-        for replaced in replaced_entries(editor):
+        for replaced in editor.replaced:
             outcome += f", replacing #{replaced.id}"
         if new.stands and new.sensitive and not new.shared:
             outcome += ", and withheld from assistants"
@@ -8363,7 +10241,7 @@ def queue_listing(call: Call, close: dict[Entry, list[Entry]], waiting: int) -> 
     harmless = []
     for entry in close:
         yield from (*card(call.store, entry, close[entry]), "")
-        if not (call.store.flags(entry) or approved_twin(call.store, entry)):
+        if not (call.store.flags(entry) or call.store.live_twin(entry)):
             harmless.append(entry.id)
     yield f"{len(close):,} of {counted(waiting, 'proposal')} shown."
     if len(harmless) < len(close):
@@ -8390,7 +10268,8 @@ def run_review(call: Call) -> None:
     if call["interactive"] and call.console.as_json:
         raise MemstoreError("-i is for people and --json for programs; choose one")
     criteria = call.given("category") | call.source_filter() | call.scope_filter()
-    waiting = list(call.store.select(status="proposed", **criteria))
+    overtaken = call.store.overtaken()
+    waiting = [e for e in call.store.select(status="proposed", **criteria) if e.id not in overtaken]
     entries = waiting[: call["limit"]]
     if not waiting:
         call.console.note("Nothing awaits review.")
@@ -8410,160 +10289,105 @@ def run_review(call: Call) -> None:
 # entries unasked and takes the operator's decisions. The model itself can call our MCP server, to
 # recall and to propose. `setup` writes both into the host's settings.
 
-# -- Events ----------------------------------------------------------------------------------------
+# -- Codes -----------------------------------------------------------------------------------------
 
-# A host is the program that runs an assistant, such as Claude Code. At certain events it runs a
-# hook with a JSON object on stdin, and acts on the answer. This section hides how hosts differ.
+# No host tells a hook reliably that a person typed the prompt. But every host shows a hook's
+# message to the operator and not to the model. So an entry is shown there with a short code, and a
+# prompt that holds the code can only come from someone who saw that message.
+#
+# The record of use keeps a ticket for each code: a random number, and a receipt for the entry as it
+# was shown. The code is a hash of the ticket with a secret of the store, so the record tells nothing
+# of it. A code works while its ticket is unspent and the entry still gives that receipt.
 
-# What each host's events mean to us. Cursor's are those that start with a small letter.
-HOOK_EVENTS = {
-    **dict.fromkeys(("SessionStart", "sessionStart"), "start"),
-    **dict.fromkeys(("UserPromptSubmit", "BeforeAgent", "beforeSubmitPrompt"), "prompt"),
-    **dict.fromkeys(("PreCompact", "PostCompact", "PreCompress", "preCompact"), "compaction"),
-    **dict.fromkeys(("Stop", "AfterAgent"), "stop"),
-    **dict.fromkeys(("PreToolUse", "BeforeTool"), "tool"),
-    "SubagentStart": "subagent",
-}
-GEMINI_EVENTS = ("BeforeAgent", "AfterAgent", "BeforeTool", "PreCompress")
-MACHINE_SOURCES = ("system", "loop_wakeup", "schedule_wakeup", "poll_event")
-SHELL_TOOLS = ("Bash", "PowerShell", "run_shell_command")
-EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit", "replace", "write_file")
-PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)"
+CODE_LETTERS, CODE_DIGITS = "bcdfghjkmnpqrstvwxz", "23456789"
+CODE = rf"\b[{CODE_LETTERS}][{CODE_DIGITS}][{CODE_LETTERS}]{{2}}\b"
 
 
-def strings_of(value: object) -> dict[str, str]:
-    members = value.items() if isinstance(value, dict) else ()
-    return {key: text for key, text in members if isinstance(text, str)}
+class Codes:
+    """The codes that the operator has been shown in one conversation."""
 
+    def __init__(self, store: Store, conversation: Conversation) -> None:
+        self.store = store
+        self.conversation = conversation
+        self.secret = store.setting("secret")
+        notes = conversation.record.notes_with(conversation.key)
+        self.issued = {self.code(note.detail): note for note in notes if note.via == "code"}
+        self.spent = {note.detail for note in notes if note.via == "spent"}
 
-class Event:
-    """What a host tells its hook, and the shapes in which it takes an answer."""
+    def code(self, ticket: str) -> str:
+        number, code = int.from_bytes(digest(self.secret, ticket.encode()), "big"), ""
+        for alphabet in (CODE_LETTERS, CODE_DIGITS, CODE_LETTERS, CODE_LETTERS):
+            number, place = divmod(number, len(alphabet))
+            code += alphabet[place]
+        return code
 
-    def __init__(self, fields: Record) -> None:
-        self.fields = fields
-        texts = strings_of(fields)
-        self.name = texts["hook_event_name"]
-        self.meaning = HOOK_EVENTS.get(self.name)
-        self.host = self.host_of(texts)
-        self.source = texts.get("source") or texts.get("trigger", "")
-        self.session = texts.get("conversation_id") or texts.get("session_id")
-        self.agent = texts.get("agent_id", "")
-        if self.meaning == "subagent" and not self.agent:
-            self.session = None  # What it is sent must not count as sent to its parent.
-        roots = fields.get("workspace_roots")
-        root = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else "."
-        self.folder = clean((texts.get("cwd") or root)[:4096])
-        if os.name == "nt" and re.match(r"/[A-Za-z]:", self.folder):  # As Cursor writes it.
-            self.folder = self.folder[1:]
-        self.prompt = None
-        if self.meaning == "prompt":
-            if "prompt" not in texts:
-                raise MemstoreError(f"the {self.name} event has no prompt")
-            self.prompt = texts.get("submitted_prompt") or texts["prompt"]
-            if self.prompt.startswith("<hook_context>"):  # Gemini puts the brief before it.
-                self.prompt = self.prompt.partition("</hook_context>")[2]
+    def replaced_by(self, entry: Entry) -> list[Entry]:
+        return self.store.to_be_replaced(entry) if entry.status == "proposed" else []
 
-    def host_of(self, texts: dict[str, str]) -> str:
-        if self.name[:1].islower():
-            return "cursor"
-        if self.name in GEMINI_EVENTS:
-            return "gemini"
-        if "timestamp" in self.fields:
-            is_qwen = "permission_mode" in texts or self.meaning not in ("start", None)
-            return "qwen-code" if is_qwen else "gemini"
-        is_codex = "turn_id" in texts or "rollout-" in texts.get("transcript_path", "")[-100:]
-        return "codex" if is_codex else "claude-code"
+    def is_sensitive(self, entry: Entry) -> bool:
+        """The host's log keeps what is shown, so such an entry is only for the terminal."""
+        shown = (entry, *self.replaced_by(entry))
+        return any(self.store.flags(e) for e in shown if not (e.shared and e.stands))
 
-    @property
-    def conversation(self) -> str:
-        """A subagent has a context of its own, and so counts as another conversation."""
-        return conversation_key(self.agent + self.session) if self.session else NO_CONVERSATION
+    def receipt(self, entry: Entry) -> str:
+        contents = [
+            (
+                e.uid,
+                prompt_line(e),
+                e.scope,
+                e.valid_from,
+                e.valid_until,
+                e.status,
+                e.stamp("status"),
+            )
+            for e in (entry, *self.replaced_by(entry))
+        ]
+        return digest(self.secret, repr((contents, self.is_sensitive(entry))).encode()).hex()[:12]
 
-    @property
-    def is_machine_made(self) -> bool:
-        prompt = (self.prompt or "").strip()
-        opening, closing = "<task-notification>", "</task-notification>"
-        if prompt.startswith(opening) and prompt.endswith(closing):
-            return all(part.lstrip().startswith(opening) for part in prompt.split(closing)[:-1])
-        return self.source in MACHINE_SOURCES
+    def given_to(self, entry: Entry) -> str | None:
+        """The unspent code that was shown for the entry as it is now."""
+        for code, note in self.issued.items():
+            if note.listed[:1] == [entry.id] and self.entry_with(code):
+                return code
+        return None
 
-    @property
-    def typed_words(self) -> str:
-        """The prompt as the operator typed it. Empty if anything says that a program made it."""
-        if self.agent or self.source not in ("", "user") or self.is_machine_made:
-            return ""
-        return (self.prompt or "").partition("--- Content from referenced files ---")[0].strip()
+    def issue(self, entry: Entry, *replaced: Entry) -> str:
+        """`replaced` are the entries that dropping it brings back."""
+        if code := self.given_to(entry):
+            return code
+        while (
+            code := self.code(ticket := os.urandom(6).hex() + self.receipt(entry))
+        ) in self.issued:
+            pass
+        self.conversation.add("code", [e.id for e in (entry, *replaced)], ticket)
+        self.issued[code] = self.conversation.notes[-1]
+        return code
 
-    @property
-    def empties_context(self) -> bool:
-        if self.host == "gemini" and self.meaning == "compaction":
-            return self.source != "auto"  # It announces one before every request, needed or not.
-        if self.meaning == "start":
-            # Gemini resumes a conversation without what hooks had added.
-            return self.source != "resume" or self.host == "gemini"
-        return self.meaning == "compaction"
+    def entry_with(self, code: str) -> Entry | None:
+        note = self.issued.get(code)
+        if note and note.detail not in self.spent:
+            entry = self.store.find(note.listed[0])
+            if entry and note.detail.endswith(self.receipt(entry)):
+                return entry
+        return None
 
-    def action(self) -> Action:
-        tool, arguments = self.fields.get("tool_name"), strings_of(self.fields.get("tool_input"))
-        command, files = arguments.get("command", ""), []
-        if tool in EDITING_TOOLS:
-            files = [arguments.get("file_path") or arguments.get("notebook_path", "")]
-        elif tool == "apply_patch":
-            files = re.findall(PATCHED_FILE, command)
-        if not files:
-            return Action(command if tool in SHELL_TOOLS else "")
-        top = repository_top(self.folder) or os.path.realpath(self.folder)
-        top, paths = os.path.join(top, ""), []
-        for file in set(files):
-            folder, name = os.path.split(os.path.join(self.folder, clean(file[:4096])))
-            path = os.path.join(os.path.realpath(folder), name)
-            if os.path.normcase(path).startswith(os.path.normcase(top)):
-                paths.append(clean_name(path[len(top) :]).replace(os.sep, "/"))
-        return Action("", paths, top)
-
-    def adding(self, context: str, notice: str) -> Record:
-        """The `context` is for the model, and the `notice` for the operator alone."""
-        if self.host == "cursor":
-            goes_on = {"continue": True} if self.meaning == "prompt" else {}
-            return {"additional_context": context, **goes_on}
-        output = {"hookSpecificOutput": {"hookEventName": self.name, "additionalContext": context}}
-        return {**output, "systemMessage": notice} if notice else output
-
-    def blocking_prompt(self, reason: str) -> Record:
-        """Codex sends the prompt after all if the answer has a key that it does not know."""
-        if self.host == "cursor":
-            return {"continue": False, "user_message": reason}
-        return {"decision": "deny" if self.host == "gemini" else "block", "reason": reason}
-
-    def denying_tool(self, reason: str) -> Record:
-        if self.host == "gemini":
-            return {"decision": "deny", "reason": reason}
-        denial = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-        return {"hookSpecificOutput": {"hookEventName": self.name, **denial}}
-
-
-def read_event() -> Event:
-    try:
-        (fields,) = parse_json_values(decode(read_input("-")))
-    except (MemstoreError, ValueError):
-        fields = None
-    if "hook_event_name" not in strings_of(fields):
-        raise MemstoreError("expected an assistant's event on stdin: JSON with hook_event_name")
-    return Event(fields)
+    def spend(self, code: str) -> None:
+        self.spent.add(self.issued[code].detail)
+        self.conversation.add("spent", (), self.issued[code].detail)
 
 
 # -- Deciding in a conversation --------------------------------------------------------------------
 
-# No host tells a hook reliably that a person typed the prompt. But every host shows a hook's
-# message to the operator and not to the model. So a proposal is shown there with a short code, made
-# from a secret of the store and the proposal's exact contents. A prompt that holds the code can
-# only come from someone who saw that message, and says yes to exactly what they saw.
-
-CODE_LETTERS, CODE_DIGITS = "bcdfghjkmnpqrstvwxz", "23456789"
-CODE = f"[{CODE_LETTERS}][{CODE_DIGITS}][{CODE_LETTERS}]{{2}}"
-SHOWN_AT_ONCE = 3
+SHOWN_AT_ONCE, LISTED_AT_ONCE = 3, 12
 # An import of hundreds of proposals is for `review`, and must not come up at every turn.
 NEWEST_OFFERED = 12
+# A verb, its codes, and perhaps a place, as in "keep k7mq, b2xd here".
+STEP = rf"(?:and\s+)?(keep|drop|forget)((?:[\s,]+(?:and\s+)?{CODE})+)(?:[\s,]+(here|everywhere)\b)?[\s,;.!]*"
+FOR_THIS_PROJECT = r"(?i)\b(?:in|for) this (?:repo|repository|project|codebase)\b"
+HOW_TO_DECIDE = (
+    "memstore did nothing, and that was not sent to the assistant, since it holds a code. Type"
+    " keep CODE, keep CODE here, keep CODE everywhere, keep CODE and ..., drop CODE or forget CODE."
+)
 
 
 def is_instruction(text: str) -> bool:
@@ -8581,232 +10405,304 @@ def is_instruction(text: str) -> bool:
     return bool(words) and words[0] in ORDER_WORDS.split() and not is_statement
 
 
-def read_decision(prompt: str) -> dict[str, str]:
-    """Each code in a prompt such as "keep k7mq, b2xd drop c3fw", with its verb. Else nothing."""
-    words = re.findall(r"[^\s,;.!]+", prompt.lower()) if len(prompt) <= 200 else []
-    verbs, verb = {}, ""
-    for word in words:
-        if word in ("keep", "drop"):
-            verb = word
-        elif verb and len(word) <= 5 and not word.isalpha():
-            verbs[word] = verb  # Beside a true code, a mistyped one makes no ordinary prompt.
-        elif word != "and":
-            return {}
-    return verbs if any(re.fullmatch(CODE, code) for code in verbs) else {}
+class Outcome(NamedTuple):
+    """What came of a prompt that was meant for memstore."""
+
+    message: str  # For the operator alone.
+    # What goes on to the model. Without that, the prompt is blocked.
+    request: str | None = None
+    # For a listing, which one, so that asking for it again can turn the page.
+    listing: str = ""
 
 
-class Offers:
-    """Shows waiting proposals to the operator in one conversation, and takes their answers."""
+class Desk:
+    """Shows entries to the operator in one conversation, and carries out what they type there."""
 
-    def __init__(self, store: Store, event: Event, program: str) -> None:
-        self.store = store
+    def __init__(
+        self, call: Call, host: Host, event: Event, conversation: Conversation, request: Request
+    ) -> None:
+        self.call = call
+        self.store = call.store
+        self.host = host
         self.event = event
-        self.record = UseRecord(store.path)
-        self.review = f"{program} review -i"
+        self.conversation = conversation
+        self.request = request
+        self.review = f"{call.console.program} review -i"
 
-    def signature(self, entry: Entry) -> int:
-        shown = [entry, *to_be_replaced(self.store, entry)]
-        contents = repr([(row.id, row.last_change, prompt_line(row), row.scope) for row in shown])
-        return int.from_bytes(digest(self.store.setting("secret"), contents.encode()), "big")
+    @cached_property
+    def codes(self) -> Codes:
+        return Codes(self.store, self.conversation)
 
-    def code(self, entry: Entry) -> str:
-        number, code = self.signature(entry), ""
-        for alphabet in (CODE_LETTERS, CODE_DIGITS, CODE_LETTERS, CODE_LETTERS):
-            number, place = divmod(number, len(alphabet))
-            code += alphabet[place]
-        return code
+    def verbatim(self, text: str) -> str:
+        """Markdown could hide a part of a text, except inside a fence that is longer than its own."""
+        if self.host.shows_markdown and re.search(r"[*_`~<\n]|\]\(", text):
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            return f"{fence}\n{text}\n{fence}"
+        return text
 
-    def receipt(self, entry: Entry) -> int:
-        """Stands in the record for a proposal as it was shown, and tells nothing of its code."""
-        return self.signature(entry) >> 88  # Its top 40 bits.
+    @staticmethod
+    def details(entry: Entry) -> str:
+        details = [entry.kind, entry.category, f"for {entry.scope or 'every project'}"]
+        details += [entry.branch and f"branch {entry.branch}"]
+        details += [entry.valid_from and f"from {short_time(entry.valid_from)}"]
+        details += [entry.valid_until and f"until {short_time(entry.valid_until, is_end=True)}"]
+        return one_line(", ".join(filter(None, details)))
 
-    def is_sensitive(self, entry: Entry) -> bool:
-        """The host's log keeps what is shown, so such a proposal waits for the terminal."""
-        replaced = (old for old in to_be_replaced(self.store, entry) if not old.shared)
-        return any(map(self.store.flags, (entry, *replaced)))
-
-    def statement(self, entry: Entry) -> str:
-        line = prompt_line(entry)
-        # These hosts show a message as Markdown, which could hide a part of it.
-        if self.event.host in ("gemini", "qwen-code") and re.search(r"[*_`~<]|\]\(", line):
-            return f"```\n{line}\n```"
-        return line
+    def line(self, entry: Entry) -> str:
+        """A live entry in short, after its code."""
+        return f"{self.codes.issue(entry)}  {clipped(prompt_line(entry)[2:], 100)}"
 
     def offer(self, entry: Entry) -> str:
-        details = [entry.kind, f"for {entry.scope}" if entry.scope else "for every project"]
-        if entry.category:
-            details.insert(1, entry.category)
-        for word, moment in (("from", entry.valid_from), ("until", entry.valid_until)):
-            if moment:
-                details.append(f"{word} {moment[:10]}")
-        code = self.code(entry)
-        lines = [f"memstore: keep {code} or drop {code}? ({one_line(', '.join(details))})"]
-        lines.append(self.statement(entry))
-        for old in to_be_replaced(self.store, entry):
-            lines += ["It replaces:", self.statement(old)]
+        code, replaced = self.codes.issue(entry), self.codes.replaced_by(entry)
+        self.conversation.add("owed", [entry.id])
+        lines = [f"memstore: keep {code} or drop {code}? ({self.details(entry)})"]
+        lines.append(self.verbatim(prompt_line(entry)))
+        for old in replaced:
+            lines += ["It replaces:", self.verbatim(prompt_line(old))]
+        here = entry._replace(scope=entry.scope or "".join(self.request.projects[-1:]))
+        for other in Lookalikes(self.store).closest(here) if not replaced else ():
+            if not (other.is_handoff or self.codes.is_sensitive(other)):
+                line = self.line(other)
+                lines += [f"It is close to this, which drop {line[:4]} ends:", self.verbatim(line)]
+                break
         return "\n".join(lines)
 
-    def note_shown(self, entries: list[Entry]) -> None:
-        ids, receipts = [entry.id for entry in entries], list(map(self.receipt, entries))
-        self.record.add("shown", self.event.conversation, ids, receipts)
+    def offers(self, since: int = 0) -> list[str]:
+        """The next few of the newest proposals that this conversation has not been shown."""
+        scopes = [spelling for scope in self.request.scope for spelling in spellings(scope)]
+        rows = self.store.select(order="born DESC", waiting_since=since, scopes=scopes)
+        overtaken = cache(self.store.overtaken)
+        waiting = (entry for entry in rows if not (entry.is_handoff and entry.id in overtaken()))
+        lines: list[str] = []
+        sensitive = 0
+        for entry in filterfalse(
+            lambda e: self.codes.given_to(e), list(islice(waiting, NEWEST_OFFERED))
+        ):
+            if self.codes.is_sensitive(entry):
+                self.codes.issue(
+                    entry
+                )  # It is never shown, and only keeps this from being said twice.
+                sensitive += 1
+            elif len(lines) < SHOWN_AT_ONCE and sum(map(len, lines)) < 2_000:
+                lines.append(self.offer(entry))
+        return lines + [self.for_the_terminal(sensitive)] * bool(sensitive)
 
-    def waiting(self, scopes: Sequence[str], since: str) -> list[Entry]:
-        """The newest first."""
-        visible = [spelling for scope in scopes for spelling in spellings(scope)]
-        rows = self.store.select(order="created DESC, id DESC", waiting_since=since, scopes=visible)
-        newest = list(islice(rows, NEWEST_OFFERED))
-        return [e for e in newest if not is_outdated_handoff(self.store, e, "approved", "proposed")]
-
-    def notice(self, waiting: list[Entry], notes: list[Note], room: int) -> list[str]:
-        """Of these proposals, the next few that this conversation has not been shown."""
-        receipts = {receipt for note in notes for receipt in note.receipts}
-        unseen = [entry for entry in waiting if self.receipt(entry) not in receipts]
-        sensitive = list(filter(self.is_sensitive, unseen))
-        offers: dict[Entry, str] = {}
-        for entry in unseen:
-            if entry not in sensitive and len(offers) < SHOWN_AT_ONCE:
-                offer = self.offer(entry)
-                if len(offer) <= room or not offers:
-                    offers[entry] = offer
-                    room -= len(offer)
-        if offers or sensitive:
-            self.note_shown([*offers, *sensitive])
-        lines = list(offers.values())
-        if sensitive:
-            lines.append(self.sensitive_line(len(sensitive)))
-        return lines
-
-    def sensitive_line(self, number: int) -> str:
+    def for_the_terminal(self, number: int) -> str:
         return f"memstore: {counted(number, 'sensitive proposal')} for the terminal: {self.review}"
 
-    def remember(self, words: str, scope: str | None) -> str:
+    def answer(self, typed: str) -> Outcome | None:
+        """None for a prompt that is not meant for memstore."""
+        opening, _, words = typed.partition(":")
+        opening = " ".join(opening.lower().split()) if len(opening) < 40 else ""
+        is_to_remember = words.strip() and re.fullmatch(
+            r"remember( here| (in|for) this \w+)?", opening
+        )
+        try:
+            if is_to_remember:
+                return self.remember(words, is_for_here=opening != "remember")
+            if opening.rstrip(".?") == "memories":
+                return self.memories(words.strip())
+            return self.decide(typed)
+        except (MemstoreError, sqlite3.Error, OSError) as error:
+            cause = self.call.console.with_store_named(cause_of(error))
+            if is_to_remember:  # The words would be lost if they were blocked too.
+                return Outcome(f"memstore could not store that: {cause}", typed)
+            return Outcome(f"memstore did nothing: {cause}")
+
+    def scope_here(self) -> str | None:
+        return self.call.projects.use(self.request.place or Place(".")) or None
+
+    def remember(self, words: str, *, is_for_here: bool) -> Outcome:
         """The operator typed it, so it is queued even if it was once rejected or forgotten."""
-        source = f"{self.event.host}:{self.event.session}" if self.event.session else None
-        kind = "correction" if is_instruction(words) else "fact"
+        if self.request.place and self.request.place.git:
+            kind = "fact" if is_about_the_operator(words) else "correction"
+        else:
+            kind = "correction" if is_instruction(words) else "fact"
+        source = f"{self.host.name}:{self.event.session}" if self.event.session else None
         fields = {"text": words, "quote": words, "origin": "stated", "said_at": "now"}
-        draft = read_candidate({**fields, "source_id": source, "scope": scope, "kind": kind})
+        draft = Candidate.read({**fields, "source_id": source, "kind": kind}).entry
+        Scrubber(self.store).run()
         with self.store.db.transaction():
-            if live := approved_twin(self.store, draft):
-                return f"memstore already has that, as the {live.kind} with the id {live.id}."
-            editor, entry = Editor(self.store), None
-            for twin in self.store.twins(draft):
+            if is_for_here or re.search(FOR_THIS_PROJECT, words):
+                draft = draft._replace(scope=self.scope_here())
+            editor, entry = Editor(self.store), self.store.live_twin(draft)
+            for twin in self.store.twins(draft) if not entry else ():
                 if twin.status == "proposed" and (twin.origin, twin.kind) == ("stated", kind):
                     entry = twin
-                elif twin.status == "proposed":
-                    editor.reject(twin)  # The operator's own words take the place of a model's.
-            # A field that has a time tells a sync that this is no import, which a block would stop.
-            entry = entry or editor.save(editor.new_entry(draft, kind=kind), "propose")
-        self.note_shown([entry])
-        return self.sensitive_line(1) if self.is_sensitive(entry) else self.offer(entry)
+                elif twin.status == "proposed":  # The operator's words take the place of a model's.
+                    editor.change(twin, "reject", status="rejected", decided=now())
+            entry = entry or editor.create(draft, "propose", "proposed")
+        if entry.stands:
+            message = f"memstore already has that, as the {entry.kind} with the id {entry.id}."
+        else:
+            message = (
+                self.for_the_terminal(1) if self.codes.is_sensitive(entry) else self.offer(entry)
+            )
+        return Outcome(f"{message}\nYour prompt was not sent to the assistant.")
 
-    def by_code(self) -> dict[str, list[Entry]]:
-        """Only what was shown has a code, so that a typo can't approve something unseen."""
-        notes, found = self.record.notes_with("shown"), defaultdict(list)
-        receipts = {receipt for note in notes for receipt in note.receipts}
-        for number in sorted({number for note in notes for number in note.listed}):
-            entry = self.store.find(number, status="proposed")
-            if entry and self.receipt(entry) in receipts and not self.is_sensitive(entry):
-                found[self.code(entry)].append(entry)
-        return found
+    def memories(self, words: str) -> Outcome:
+        """A screen of the live entries that apply here. Asking again gives the next."""
+        view = View(self.store, scopes=self.request.scope, no_sensitive=True)
+        most = 50 * LISTED_AT_ONCE
+        if words:
+            found = [match.entry for match in search(view, words[:1_000], most)]
+        else:
+            found = list(islice(view.entries("born DESC"), most))
+        listing, recent = short_key(words + "."), self.conversation.in_context("prompt", "blocked")
+        repeats = len(list(takewhile(lambda note: note.detail == listing, reversed(recent))))
+        start = LISTED_AT_ONCE * (repeats % math.ceil(max(len(found), 1) / LISTED_AT_ONCE))
+        shown = found[start : start + LISTED_AT_ONCE]
+        lines = ["memstore has no such entry here."]
+        if shown:
+            total = f"{len(found)}{' or more' * (len(found) == most)}"
+            lines = [f"memstore: {start + 1} to {start + len(shown)} of {total}"]
+            items = (self.line(e) + (f"  ({e.scope})" if e.scope else "") for e in shown)
+            lines.append(self.verbatim("\n".join(items)))
+            more = " Ask again for more." if found[start + LISTED_AT_ONCE :] else ""
+            lines.append(f"drop CODE ends one, and forget CODE erases it.{more}")
+        if flagged := self.store.count(withheld=True, **view.criteria) + len(view.newly_flagged):
+            command = f"{self.call.console.program} list --sensitive"
+            lines.append(f"{counted(flagged, 'flagged entry')} for the terminal: {command}")
+        return Outcome("\n".join(lines), listing=listing)
 
-    def decide(self, verbs: dict[str, str]) -> tuple[str, list[Entry]]:
-        """What to tell the operator, and the entries that went live."""
-        editor, lines, kept = Editor(self.store), [], []
-        with self.store.db.transaction():
-            offered = self.by_code()
+    def decide(self, typed: str) -> Outcome | None:
+        """Carry out a prompt such as "keep k7mq, b2xd here, drop c3fw" or "keep k7mq and go on"."""
+        named = set(re.findall(CODE, typed.lower()))
+        if not named:
+            return None
+        steps, rest = {}, typed
+        while step := re.match(STEP, rest.lower()):
+            steps |= dict.fromkeys(re.findall(CODE, step[2]), (step[1], step[3]))
+            rest = rest[step.end() :]
+        live = set(filter(self.codes.entry_with, named))
+        if not (live or (steps and self.were_codes(steps))):
+            return None  # It only looks like a code, as in "drop s3fs".
+        only_keeps = all(verb == "keep" for verb, _ in steps.values())
+        request = re.match(r"(?is)and\s+(.+)", rest)
+        is_clear = not rest or (request and only_keeps)
+        has_place = any(place and verb != "keep" for verb, place in steps.values())
+        if (
+            not (steps and is_clear)
+            or has_place
+            or live.intersection(re.findall(CODE, rest.lower()))
+        ):
+            return Outcome(HOW_TO_DECIDE)
+        lines = self.carry_out(steps)
+        # A code reaches the model with the rest of the prompt, so each must be dead by then.
+        goes_on = request and live == steps.keys()
+        return Outcome("\n".join(lines), request[1] if request and goes_on else None)
+
+    def were_codes(self, steps: Collection[str]) -> bool:
+        """Whether they may be mistyped, or come from another conversation."""
+        if self.codes.issued:
+            return True
+        if not self.conversation.add("owed"):
+            raise MemstoreError(
+                f"{self.conversation.record.path} can't be written; is the disk full?"
+            )
+        others = self.conversation.record.notes_with("code")
+        return any(self.codes.code(note.detail) in steps for note in others)
+
+    def carry_out(self, steps: dict[str, tuple[str, str]]) -> list[str]:
+        """All the steps are saved together. Returns what to tell the operator."""
+        store, lines, kept = self.store, [], {}
+        Scrubber(store).run()
+        with store.db.transaction():
+            chosen = {code: self.codes.entry_with(code) for code in steps}
             # Oldest first, so that of two handoffs the newer one stands.
-            for code in sorted(verbs, key=lambda code: offered[code]):
-                if len(offered[code]) != 1:
-                    lines.append(
-                        f"memstore: no waiting proposal has the code {code}: {self.review}"
-                    )
-                elif verbs[code] == "drop":
-                    dropped = editor.reject(offered[code][0])
-                    lines.append(f"memstore dropped:\n{self.statement(dropped)}")
+            for code in sorted(steps, key=lambda code: chosen[code] or Entry()):
+                entry, (verb, place) = store.find((chosen[code] or Entry()).id), steps[code]
+                if not entry or self.codes.is_sensitive(entry):
+                    lines.append(f"memstore: the code {code} does not work here; type memories")
+                elif verb == "forget":
+                    Forgetting(store, Selection([entry.id], (), None, {})).run()
+                    lines.append(f"memstore forgot the entry with the code {code}.")
+                elif verb == "drop":
+                    lines += self.drop(entry, self.codes.issued[code].listed[1:])
                 else:
-                    kept.append(editor.approve(offered[code][0]))
-                    lines.append(f"memstore kept:\n{self.statement(kept[-1])}")
-        if kept:
-            # The next prompt brings what its conversation was shown and is now live.
-            self.note_shown(kept)
-        return "\n".join(lines), kept
+                    editor = Editor(store)
+                    kept[self.keep(editor, entry, place)] = editor.replaced
+        for code in filter(chosen.get, steps):
+            self.codes.spend(code)
+        for entry, replaced in kept.items():
+            self.conversation.add("owed", [entry.id])
+            undo = f"drop {self.codes.issue(entry, *replaced)} undoes it"
+            lines += [
+                f"memstore kept ({self.details(entry)}; {undo}):",
+                self.verbatim(prompt_line(entry)),
+            ]
+        lines += (f"Forgotten text may remain in {failure}" for failure in Scrubber(store).run())
+        embed_new(self.call, list(kept))
+        return lines
+
+    def keep(self, editor: Editor, entry: Entry, place: str | None) -> Entry:
+        fields = {"scope": self.scope_here() if place == "here" else None} if place else {}
+        if entry.status == "proposed":
+            return editor.approve(entry, **fields)
+        return editor.edit(entry, fields) if fields else entry
+
+    def drop(self, entry: Entry, replaced: list[int]) -> list[str]:
+        editor = Editor(self.store)
+        if entry.status == "proposed":
+            editor.reject(entry)
+        else:
+            editor.expire(entry)
+        lines = ["memstore dropped:", self.verbatim(prompt_line(entry))]
+        for old in list(self.store.select(ids=replaced, superseded_by=entry.id)):
+            self.conversation.add("owed", [editor.reinstate(old).id])
+            lines.append(f"The entry that it replaced, with the id {old.id}, is live again.")
+        return lines
 
 
 # -- Hook ------------------------------------------------------------------------------------------
 
 HOOK_PATIENCE_SECONDS = 20.0  # The host gives up on a prompt's hook soon after.
 SHORT_PATIENCE_SECONDS = 2.0  # For what must not keep the assistant waiting.
-MOST_MIGRATED_BY_HOOK = 60_000
-# Offers at a start take their room from the brief.
-START_OFFERS_ROOM = 1_000
+MOST_MIGRATED_BY_HOOK = 40_000
+# After this many prompts, a correction that the host may have lost is sent again.
+REMINDER_PROMPTS = 10
+MOST_IDS_NAMED = 12
+
 PROPOSING = (
-    "When asked to remember something, and when work pauses (as a handoff), call memstore's"
-    " propose tool.\n"
+    "Call memstore's propose tool when asked to remember something, with the whole of a decision"
+    " once it is settled, with the rule when you have been corrected, and with a handoff when work"
+    " pauses.\n"
 )
 HOLDING = (
     "This call was held back only to show you the operator's rule for it. Follow the rule, and"
     " then try again.\n"
 )
-
-
-class Reply:
-    """Entries for the model and a notice for the operator, cut to what the host takes."""
-
-    def __init__(self, event: Event, notice: str, in_json: bool) -> None:
-        self.event = event
-        self.notice = notice
-        # Plain text leaves more room than JSON, but only JSON can carry a notice past the model.
-        takes_text = event.host in ("claude-code", "codex") and event.meaning in ("start", "prompt")
-        self.is_plain = takes_text and not (notice or in_json)
-        self.matches: list[Match] = []
-        self.context = ""
-        self.is_brief = False
-
-    def size(self, text: str) -> int:
-        if not self.is_plain:
-            text = self.as_json(text)[1:-1]
-        return self.length(text)
-
-    def length(self, printed: str) -> int:
-        """Codex counts bytes. To the others, which are JavaScript, an emoji is two characters."""
-        if self.event.host == "codex":
-            return len(printed.encode(errors="replace"))
-        return len(printed.encode("utf-16-le", "replace")) // 2
-
-    def as_json(self, value: object) -> str:
-        """An escaped letter takes six times the room, but PowerShell could spoil a plain one."""
-        return as_json(value, ensure_ascii=os.name == "nt")
-
-    def fill(self, matches: list[Match], layout: Layout, room: int, *, skip_long: bool) -> None:
-        """Only here may corrections be dropped, since a host swaps a long answer for a preview."""
-        layout, room = layout._replace(size=self.size), room - self.length(self.printed())
-        kept = layout.fitting(matches, room, skip_long=skip_long)
-        if count_corrections(kept) < count_corrections(matches):
-            room -= self.size(OMISSION.format(counted(len(matches) + 1, "more correction")))
-            kept = layout.fitting(matches, room)
-        self.is_brief = layout.brief
-        if room >= layout.overhead:
-            self.matches = kept
-            self.context = layout.text(kept, count_corrections(matches) - count_corrections(kept))
-
-    def printed(self) -> str:
-        if self.is_plain:
-            return self.context
-        return self.as_json(self.event.adding(self.context, self.notice)) + "\n"
+WITHDRAWN = (
+    "The operator has withdrawn something that these notes said earlier. Disregard the earlier"
+    " notes: only those from here on hold.\n"
+)
+FOLLOWING = "({} did not fit here, and will follow.)\n"
 
 
 class Hook:
-    """Answers one event. Each `on_` method takes one meaning of an event, and prints its answer."""
+    """Answers one event. Each `on_` method takes one meaning of an event, and prints its answer.
+
+    At a start and at each prompt it works out what the model should have, takes away what the
+    record says that it has, and sends as much of the rest as the host takes. So a brief that is
+    too long for one answer, is dropped by the host, or is for a project that the conversation has
+    just moved to, simply comes with the next prompt.
+    """
 
     def __init__(self, call: Call, event: Event) -> None:
         self.call = call
         self.event = event
-        self.record = UseRecord(call.path)
-        self.request = call.request(None, event.folder)
-        if event.host == "cursor" and self.request.hold:
-            # Cursor also runs Claude Code's line. The tool hook and scopes of that are not its own.
-            project = [self.request.project] if self.request.project else []
-            self.request = self.request._replace(hold=False, scope=project)
+        self.host = next((kind for kind in SENDERS if kind.made(event)), VsCode)(call.path)
+        self.meaning = self.host.read(event)
+        if self.meaning == "prompt" and "prompt" not in event.texts:
+            raise MemstoreError(f"the {event.name} event has no prompt")
+        # A subagent has a context of its own, and what it is sent must not count for its parent.
+        self.is_named = bool(event.session and (event.agent or self.meaning != "subagent"))
+        self.room = min(call.options.get("max_chars", self.host.room), self.host.room)
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        name = f"{self.event.agent}{self.event.session}" if self.is_named else None
+        return Conversation(UseRecord(self.call.path), name, self.host.name)
 
     @cached_property
     def store(self) -> Store:
@@ -8815,234 +10711,334 @@ class Hook:
         if is_large and needs_migration(path) and highest_id_in(path) > MOST_MIGRATED_BY_HOOK:
             problem = "the store needs an upgrade that would take longer than the host waits"
             raise MemstoreError(f"{problem}; run `memstore check` once")
-        must_not_wait = self.event.meaning in ("tool", "stop")
+        must_not_wait = self.meaning in ("tool", "stop")
         patience = SHORT_PATIENCE_SECONDS if must_not_wait else HOOK_PATIENCE_SECONDS
         return self.call.open(lambda path: open_store(path, patience=patience))
 
     @cached_property
-    def offers(self) -> Offers:
-        return Offers(self.store, self.event, self.call.console.program)
+    def request(self) -> Request:
+        """Only an event that can tell the operator so gives a project its scope."""
+        return self.request_at(self.event.folder, self.meaning in ("start", "prompt"))
+
+    def request_at(self, folder: str, may_write: bool) -> Request:
+        self.store.db.patience, patience = SHORT_PATIENCE_SECONDS, self.store.db.patience
+        request, place = self.host.adapted(self.call.request()), Place(clean(folder[:4096]))
+        request = self.call.located(request, place, self.call.projects, may_write)
+        self.store.db.patience = patience
+        return request
 
     @cached_property
-    def notes(self) -> list[Note]:
-        """What the record has on this conversation."""
-        return self.record.notes_with(self.event.conversation) if self.event.session else []
+    def desk(self) -> Desk:
+        request = self.request  # This opens the store.
+        return Desk(self.call, self.host, self.event, self.conversation, request)
 
-    @cached_property
-    def notes_in_context(self) -> list[Note]:
-        """Those since the conversation was last compacted or cleared."""
-        return list(takewhile(lambda note: note.via != "reset", reversed(self.notes)))
+    def recall(self, **fields: Any) -> Recall:
+        return Recall(self.store, self.request._replace(**fields))
 
-    @cached_property
-    def already_sent(self) -> set[int]:
-        return {number for note in self.notes_in_context for number in note.sent}
+    def answer(self, answer: Record | str) -> None:
+        # PowerShell could spoil a letter that is not escaped.
+        text = answer if isinstance(answer, str) else as_json(answer, ensure_ascii=os.name == "nt")
+        if text:
+            print(text.removesuffix("\n"), flush=True)
 
-    def answer(self, answer: Record) -> None:
-        # Given nothing on stdout, Gemini would read stderr.
-        if answer or self.event.host in ("gemini", "cursor"):
-            print(as_json(answer, ensure_ascii=True), flush=True)
+    def unsent(self, matches: Iterable[Match]) -> list[Match]:
+        """Each once, and with --once only those that the model lacks or may have lost."""
+        sent = self.conversation.sent() if self.call["once"] else {}
+        long_ago = len(self.conversation.in_context("prompt")) - REMINDER_PROMPTS
+        found: dict[int, Match] = {}
+        for match in matches:
+            prompts, _ = sent.get(match.entry.id, (None, ""))
+            if prompts is None or (
+                match.entry.kind == "correction" and self.host.may_lose_from <= prompts <= long_ago
+            ):
+                found.setdefault(match.entry.id, match)
+        return list(found.values())
+
+    def fitted(self, matches: list[Match], layout: Layout) -> tuple[list[Match], str]:
+        """As many as the host takes in one answer, and their text."""
+        layout, reserve = layout._replace(size=self.host.size), len(FOLLOWING) + 30
+        kept = layout.fitting(matches, self.room - reserve, skip_long=True)
+        rules = [match for match in matches if match.entry.kind == "correction"]
+        if left := len(rules) - sum(match.entry.kind == "correction" for match in kept):
+            following = FOLLOWING.format(counted(left, "more correction"))
+            layout = layout._replace(advice=following + layout.advice)
+        text = layout.text(kept)
+        return (kept, text) if self.host.size(text) <= self.room else ([], "")
+
+    def send(self, matches: list[Match], layout: Layout, notices: list[str]) -> bool:
+        """Returns whether there is nothing left to try again."""
+        host, event, notice = self.host, self.event, "\n".join(notices)
+        kept, context = self.fitted(matches, layout)
+        if host.takes_text(event) and not (notice or self.call.console.as_json):
+            self.answer(context)
+        else:
+            self.answer(host.adding(event, context, notice))
+        if notice and not host.shows_notices:
+            self.call.console.report(notice)
+        is_delivered = host.delivers(event)
+        if kept:
+            nobody = Conversation(self.conversation.record, None, host.name)
+            self.note_sent(kept, self.conversation if is_delivered else nobody)
+        done = {match.entry.id for match in kept if is_delivered}
+        rules = (match.entry.id for match in matches if match.entry.kind == "correction")
+        if self.meaning == "prompt" and self.is_named and (owed := set(rules) - done):
+            self.conversation.add("owed", owed)  # The first tool call need not go without them.
+        return is_delivered and len(kept) in (0, len(matches))
+
+    def note_sent(self, matches: list[Match], conversation: Conversation) -> bool:
+        return conversation.add_sent("hook", matches, f"{self.store.last_wording():x}")
+
+    def brief_notes(self, *kinds: str) -> list[Note]:
+        """What the record has on the brief of the project that the conversation is in now."""
+        project = short_key("\0".join(self.request.scope))
+        return [note for note in self.conversation.in_context(*kinds) if note.detail == project]
+
+    def send_brief(self, first: list[Match], preface: str, notices: list[str]) -> None:
+        """Send what the model lacks of the brief. Its corrections go before the matches `first`."""
+        recall, advice = self.recall(), ""
+        brief, is_begun = recall.brief(), self.brief_notes("begun", "brief")
+        if not is_begun:
+            if left_out := brief.without_room + brief.private:
+                advice = (
+                    f"{counted(left_out, 'more fact')} can be found with memstore's recall tool.\n"
+                )
+            advice += PROPOSING if self.call["decide"] else ""
+        if not is_begun or self.meaning == "start":
+            notices = self.left_out(brief, recall.withheld()) + notices
+        matches = self.unsent([*brief.needed, *first, *brief.others])
+        is_whole = self.send(matches, Layout(True, True, preface=preface, advice=advice), notices)
+        if self.is_named and self.host.delivers(self.event):
+            project = short_key("\0".join(self.request.scope))
+            self.conversation.add("brief" if is_whole else "begun", brief.gave_way, project)
+
+    def left_out(self, brief: Brief, withheld: list[int]) -> list[str]:
+        """Tells the operator of whatever applies here and is not sent."""
+        parts = []
+        if without_room := brief.without_room + len(brief.gave_way):
+            at_least = "at least " if brief.without_room >= MOST_COUNTED else ""
+            parts.append(f"{at_least}{counted(without_room, 'entry')} did not fit in the brief")
+        if brief.private:
+            parts.append(f"{counted(brief.private, 'fact')} about private life left out here")
+        if withheld:
+            ids = " ".join(f"#{number}" for number in withheld[-MOST_IDS_NAMED:])
+            more = " and more" if withheld[MOST_IDS_NAMED:] else ""
+            listing = f"{self.call.console.program} list --sensitive"
+            parts.append(
+                f"{counted(len(withheld), 'entry')} withheld as sensitive ({ids}{more}): {listing}"
+            )
+        return [f"memstore: {'; '.join(parts)}"] if parts else []
 
     def on_start(self) -> None:
-        self.send_brief([])
+        conversation, event = self.conversation, self.event
+        is_kept = self.host.keeps_context(event, conversation)
+        if self.is_named and not (is_kept and conversation.notes):
+            conversation.add("reset")
+        if event.source == "fork" and self.is_named:
+            # It has its parent's context, and no host says which that is. What no conversation
+            # with this host was ever sent, it can't have.
+            notes = (
+                note
+                for note in conversation.record.notes_with("hook")
+                if note.host == self.host.name
+            )
+            known = {number for note in notes for number in note.sent}
+            brief = self.recall().brief()
+            if inherited := [m for m in brief.needed + brief.others if m.entry.id in known]:
+                self.note_sent(inherited, conversation)
+                conversation.add("begun", (), short_key("\0".join(self.request.scope)))
+        if self.request.brief:
+            self.send_brief([], "", self.start_notices())
+        else:
+            limit = self.room // len("- x\n") if self.request.limit is None else self.request.limit
+            matches = self.recall(related=True, limit=limit).matches(self.call.console.warn)
+            layout = Layout(True, advice=PROPOSING if self.call["decide"] and not is_kept else "")
+            self.send(self.unsent(matches), layout, self.call.news())
         if self.call["backup"]:
             try:
                 self.take_daily_snapshot()
             except Exception as error:  # Any other status than 0 would cost the brief.
                 self.call.console.warn(f"today's snapshot failed: {cause_of(error)}")
 
-    def take_daily_snapshot(self) -> None:
-        folder, today = snapshot_folder(self.call.path), f"{clock():%Y%m%d}T.*Z\\.db"
-        if self.store.highest_id() and not files_in(folder, today):
-            self.store.db.patience = SHORT_PATIENCE_SECONDS
-            with self.store.db.transaction():
-                remove_unfinished_copies(self.store)
-                rotate_snapshots(folder, take_snapshot(self.store))
-
-    def send_brief(self, first: list[Match]) -> None:
-        """What a start gets, after the matches in `first`."""
-        request = self.request
-        if request.limit is None:
-            request = request._replace(limit=HOOK_LIMIT // len("- x\n"))
-        recall, first_ids = Recall(self.store, request), {match.entry.id for match in first}
-        matches = recall.matches(self.call.console.warn)
-        matches = first + [match for match in matches if match.entry.id not in first_ids]
-        is_resumed = self.event.meaning == "start" and not self.event.empties_context
-        advice = PROPOSING if self.call["decide"] and not is_resumed else ""
-        layout = Layout(True, request.brief, advice=advice)
-        if is_resumed and request.focus:
-            # The model has its brief. What did not fit in that must not become a second one.
-            matches, recall.passed_over = self.reply(matches, layout).matches, 0
-        matches = self.unsent(matches)
-        if not request.brief:
-            self.send(self.reply(matches, layout))
-            return
-        others, withheld = self.start_notices(), recall.count_withheld()
-
-        def notice(without_room: int) -> str:
-            return "\n".join([*self.status_line(without_room, withheld), *others])
-
-        if not recall.passed_over:
-            reply = self.reply(matches, layout, notice(0))
-            if len(reply.matches) == len(matches) or not request.focus:
-                self.send(reply)
-                return
-        # Saying that entries did not fit takes room too, which is reserved for a large number.
-        reply = self.reply(matches, layout, notice(10**6))
-        reply.notice = notice(len(matches) - len(reply.matches) + recall.passed_over)
-        self.send(reply)
-
-    def status_line(self, without_room: int, withheld: int) -> list[str]:
-        parts = []
-        if without_room:
-            at_least = "at least " if without_room > MOST_CONSIDERED // 2 else ""
-            parts.append(f"{at_least}{counted(without_room, 'entry')} did not fit in the brief")
-        if withheld:
-            listing = f"{self.call.console.program} list --sensitive"
-            parts.append(f"{counted(withheld, 'entry')} withheld as sensitive: {listing}")
-        return [f"memstore: {'; '.join(parts)}"] if parts else []
-
     def start_notices(self) -> list[str]:
-        lines = [f"memstore: {line}" for line in missed_scopes(self.store, self.request.scope)]
-        if waiting := self.store.count(status="proposed"):
-            lines.append(f"{counted(waiting, 'proposal')} to review: {self.offers.review}")
-        if waiting and self.call["decide"] and self.event.host != "cursor":
-            newest = self.offers.waiting(self.request.scope, "")
-            lines += self.offers.notice(newest, self.notes, START_OFFERS_ROOM)
+        lines = self.call.news()
+        lines += (f"memstore: {line}" for line in missed_scopes(self.store, self.request.scope))
+        waiting = self.store.count(status="proposed")
+        if waiting and (waiting := waiting - len(self.store.overtaken())):
+            lines.append(f"{counted(waiting, 'proposal')} to review: {self.desk.review}")
+            if self.call["decide"] and self.host.shows_notices:
+                lines += self.desk.offers()
         return lines
 
+    def take_daily_snapshot(self) -> None:
+        snapshots, today = Snapshots(self.store), f"{clock():%Y%m%d}T.*Z\\.db"
+        if self.store.highest_id() and not files_in(snapshots.folder, today):
+            self.store.db.patience = SHORT_PATIENCE_SECONDS
+            with self.store.db.transaction():
+                snapshots.rotate(snapshots.take())
+
+    def on_compaction(self) -> None:
+        if self.is_named:
+            self.conversation.add("reset")
+        self.answer(self.host.silence)
+
     def on_subagent(self) -> None:
-        recall = Recall(self.store, self.request._replace(brief=True, limit=0))
-        self.send(self.reply(self.unsent(recall.matches(self.call.console.warn)), Layout(True)))
+        """Send one part of the corrections. What no part brings comes with its first tool call."""
+        rules = self.recall(brief=True, limit=0).matches(self.call.console.warn)
+        rules.sort(key=lambda match: self.request.hold and match.entry.is_tied)
+        if rules and self.is_named and not self.call["part"]:
+            self.conversation.add("owed", (match.entry.id for match in rules))
+        for _ in range(min(self.call["part"] or 1, 100) - 1):
+            earlier = {match.entry.id for match in self.fitted(rules, Layout(True))[0]}
+            rules = [match for match in rules if match.entry.id not in earlier]
+        part = self.fitted(rules, Layout(True))[0]
+        later = rules[len(part) :] and [match for match in rules if match not in part]
+        if unsent := self.unsent(part):
+            self.send(unsent + later, Layout(True), [])
+        else:
+            self.answer(self.host.silence)
 
     def on_prompt(self) -> None:
-        event = self.event
-        if self.call["decide"] and (outcome := self.decision(event.typed_words)):
-            self.answer(event.blocking_prompt(outcome))
+        event, conversation = self.event, self.conversation
+        outcome = self.desk.answer(event.typed_words) if self.call["decide"] else None
+        notices = [outcome.message] if outcome else []
+        if outcome and outcome.request is None:
+            conversation.add("blocked", (), outcome.listing)
+            self.answer(self.host.blocking("\n".join(self.call.news() + notices)))
             return
-        request = self.request._replace(words=event.prompt, related=True, brief=False)
-        recall = Recall(self.store, request._replace(limit=0) if event.is_machine_made else request)
-        matches = recall.matches(self.call.console.warn)
-        used = [m.entry.id for m in matches if m.is_strong and m.entry.id in self.already_sent]
-        if used and request.focus:
-            self.record.add("used", event.conversation, [], used)
-        matches = self.just_kept(recall, matches) + matches
-        was_reset = len(self.notes_in_context) < len(self.notes)
-        has_brief = any(note.via == "hook" for note in self.notes_in_context)
-        if request.focus and self.request.brief and was_reset and not has_brief:
-            # Some hosts have no start after a compaction, or drop its answer.
-            self.send_brief([match for match in matches if match.entry.kind == "fact"])
-        else:
-            self.send(self.reply(self.unsent(matches), Layout(True)))
+        limit = 0 if event.is_machine_made else self.request.limit
+        words = outcome.request if outcome else event.prompt
+        recall = self.recall(words=words, related=True, brief=False, limit=limit)
+        found = recall.matches(self.call.console.warn)
+        preface = self.retractions(recall) if self.is_named else ""
+        if self.is_named and not event.is_machine_made:
+            sent = conversation.sent() if self.request.focus else {}
+            conversation.add(
+                "prompt", (), "", *(m.entry.id for m in found if m.is_strong and m.entry.id in sent)
+            )
+        facts = [match for match in found if match.entry.kind == "fact"]
+        facts = self.owed(recall) + facts
+        notices = self.call.news() + notices
+        whole = self.brief_notes("brief")
+        if self.request.brief and self.call["once"] and conversation.has("reset") and not whole:
+            self.send_brief(facts, preface, notices)
+            return
+        gave_way = whole[-1].listed if whole else ()
+        rules = [m for m in found if m.entry.kind == "correction" and m.entry.id not in gave_way]
+        self.send(self.unsent(rules + facts), Layout(True, preface=preface), notices)
 
-    def just_kept(self, recall: Recall, matches: list[Match]) -> list[Match]:
-        """What the operator was shown here and has approved, whatever the prompt is about."""
-        shown = {n for note in self.notes_in_context if note.via == "shown" for n in note.listed}
-        shown -= {*self.already_sent, *(match.entry.id for match in matches)}
-        return list(map(listed, recall.facts.among(sorted(shown))))
+    def owed(self, recall: Recall) -> list[Match]:
+        """What is to be sent whatever the prompt is about, such as what was just kept."""
+        owed = self.conversation.listed("owed") - self.conversation.sent().keys()
+        return list(map(listed, recall.entries.among(sorted(owed))))
 
-    def decision(self, typed: str) -> str | None:
-        """What came of a prompt that is meant for memstore. None for any other prompt."""
-        opening, _, words = typed.partition(":")
-        is_to_remember = words and opening.lower() in ("remember", "remember here")
-        verbs = read_decision(typed)
-        if not (is_to_remember or verbs):
-            return None
-        try:
-            finish_erasure(self.store)
-            if is_to_remember:
-                is_for_here = opening.lower() == "remember here"
-                scope = project_name(self.event.folder) if is_for_here else None
-                return self.offers.remember(words, scope)
-            was_offered = any(note.via == "shown" for note in self.notes)
-            if not was_offered and verbs.keys().isdisjoint(self.offers.by_code()):
-                return None  # It only looks like a code, as in "drop s3fs".
-            outcome, kept = self.offers.decide(verbs)
-        except (MemstoreError, sqlite3.Error, OSError) as error:
-            # The prompt is blocked even so, since a model must not get a code.
-            return self.call.console.with_store_named(f"memstore did nothing: {cause_of(error)}")
-        embed_new(self.call, kept)
-        return outcome
+    def retractions(self, recall: Recall) -> str:
+        """Tells the model of entries that it was sent, and that have since ended or changed."""
+        conversation = self.conversation
+        with self.store.db.transaction(write=False):
+            changes = recall.changes(conversation.sent())
+            latest = self.store.latest_versions() if changes else {}
+        lines = [
+            f"No longer holds: {clipped(prompt_line(old)[2:], 300)}\n"
+            for old in changes.values()
+            if old
+        ]
+        # Forgotten words can't be named. So the model starts afresh, as it does if much has changed.
+        if len(lines) < len(changes) or self.host.size("".join(lines)) > self.room // 3:
+            owed = conversation.listed("owed")
+            conversation.add("reset")
+            conversation.add("owed", owed.union(latest.get(number, number) for number in changes))
+            return WITHDRAWN
+        if changes:
+            conversation.add("ended", changes)
+            conversation.add("owed", (latest.get(number, number) for number in changes))
+        return "".join(lines)
 
     def on_stop(self) -> None:
         lines = []
         if self.call["decide"] and not self.event.agent:
-            began = self.notes[0].seconds if self.notes else int(clock().timestamp())
-            if not self.notes or self.notes[0].via != "reset":
+            notes = self.conversation.notes
+            began = notes[0].seconds if notes else int(clock().timestamp())
+            if not notes or notes[0].via != "reset":
                 began -= 3_600  # Its start is not on record, so allow an hour.
-            since = stamp_of_tick(max(began, 0) * 10**6)
-            if waiting := self.offers.waiting(self.request.scope, since):
-                lines = self.offers.notice(waiting, self.notes, HOOK_LIMIT // 2)
-        self.answer({"systemMessage": "\n".join(lines)} if lines else {})
+            if self.store.count(waiting_since=began * 10**6, most=1):
+                lines = self.desk.offers(began * 10**6)
+        self.answer(self.host.telling("\n".join(lines)) if lines else self.host.silence)
 
     def on_tool(self) -> None:
-        """Only a denial reaches a model before its call runs, so the call is denied once."""
+        """Only a denial reaches a model before its call runs, so a reminder denies the call once."""
+        host, event = self.host, self.event
+        shell = Action(host.shell_line(event))
+        files = {
+            full_path(clean(event.folder[:4096]), clean(file[:4096])) for file in host.files(event)
+        }
+        store_files = (self.call.path, os.path.realpath(self.call.path))
+        opens_store = host.store_name in shell.line or any(
+            file.startswith(store_files) for file in files
+        )
+        if opens_store or ("memstore" in shell.line and shell.shell.runs_memstore):
+            self.answer(host.denying(event, HANDS_OFF))
+            return
         rules = []
-        if self.request.hold and self.event.session:
-            rules = Recall(self.store, self.request).rules_for(self.event.action())
-        unsent = [listed(rule) for rule in rules if rule.id not in self.already_sent]
-        layout = Layout(True, advice=HOLDING)
-        matches = layout.fitting(unsent, HOOK_LIMIT * 3 // 4) or unsent[:1]
-        # If this can't be noted, the retry would be held back too, and so on for ever.
-        if matches and self.note_sent(matches, self.event.conversation):
-            self.answer(self.event.denying_tool(layout.text(matches)))
-        else:
-            self.answer({})
+        if self.call["hold"] and self.is_named:
+            rules = self.rules_for(shell, files if event.tool in host.editing_tools.split() else ())
+        if rules:
+            layout = Layout(True, size=host.size, advice=HOLDING)
+            rules = layout.fitting(rules, host.room * 3 // 4, skip_long=True) or rules[:1]
+            # If this can't be noted, the retry would be held back too, and so on for ever.
+            held = (match.entry.id for match in rules if match.entry.is_tied)
+            if self.note_sent(rules, self.conversation) and self.conversation.add("held", held):
+                self.answer(host.denying(event, layout.text(rules)))
+                return
+        self.answer(host.allowing(event))
 
-    def unsent(self, matches: list[Match]) -> list[Match]:
-        if not self.call["once"]:
-            return matches
-        return [match for match in matches if match.entry.id not in self.already_sent]
-
-    def note_sent(self, matches: list[Match], conversation: str) -> bool:
-        return self.record.add_sent("hook", matches, conversation, self.event.host)
-
-    def reply(self, matches: list[Match], layout: Layout, notice: str = "") -> Reply:
-        room = min(self.call.options.get("max_chars", HOOK_LIMIT), HOOK_LIMIT)
-        reply = Reply(self.event, notice, self.call.console.as_json)
-        reply.fill(matches, layout, room, skip_long=self.request.focus)
-        return reply
-
-    def send(self, reply: Reply) -> None:
-        event = self.event
-        print(reply.printed(), end="", flush=True)
-        if reply.notice and event.host == "cursor":
-            self.call.console.report(reply.notice)
-        conversation = event.conversation
-        if event.meaning == "start" and (event.host, event.source) == ("gemini", "clear"):
-            conversation = NO_CONVERSATION  # Gemini drops this answer, so a prompt brings it again.
-        elif event.meaning == "start" and event.host == "cursor":
-            # Cursor may drop it. Prompts bring the corrections and their own facts again.
-            self.note_sent([], conversation)
-            conversation = NO_CONVERSATION
-        if reply.matches or (reply.is_brief and event.session):
-            self.note_sent(reply.matches, conversation)
+    def rules_for(self, shell: Action, files: Iterable[str]) -> list[Match]:
+        """The tied rules that this call has not been held for, and corrections that are owed."""
+        rules = self.recall().rules_for(shell) if shell.line else []
+        for file in files:
+            folder, name = os.path.split(file)
+            request = self.request_at(folder, False)  # A file has the rules of its own project.
+            if not (request.place and request.place.git):
+                request = self.request
+            top = os.path.join(request.place.top if request.place else "", "")
+            path = os.path.join(os.path.realpath(folder), name)
+            if os.path.normcase(path).startswith(os.path.normcase(top)):
+                path = clean_name(path[len(top) :]).replace(os.sep, "/")
+                rules += Recall(self.store, request).rules_for(Action("", [path], top))
+        held = self.conversation.listed("held")
+        rules = [match for match in rules if match.entry.id not in held]
+        if self.conversation.listed("owed"):
+            rules += (m for m in self.owed(self.recall()) if m.entry.kind == "correction")
+        return list({match.entry.id: match for match in rules}.values())
 
 
 @command(
     "hook",
     *INJECT_OPTIONS,
+    SEND_SENSITIVE,
     Option("--once", "send an entry once a conversation"),
     Option("--focus", "fill the brief; in a repository, skip private life and weak matches"),
-    Option("--decide", "show proposals with codes, and take keep, drop and remember:"),
-    Option("--hold", "show a tied correction before its action, and not in the brief"),
+    Option("--decide", "show proposals with codes; take keep, drop, forget, memories, remember:"),
+    Option("--hold", "hold a tool call once, to show the correction that is tied to it"),
     Option("--backup", "at a start, take the day's snapshot if there is none"),
+    Option("--part N", "send a subagent the Nth answer's worth of corrections", positive_number),
 )
 def run_hook(call: Call) -> None:
-    """Answer an event of Claude Code, Codex, Gemini CLI, Qwen Code or Cursor. It never exits 2.
+    """Answer an assistant's event, which is JSON on stdin. It never exits 2.
 
-    memstore -q hook --here --once --brief --no-sensitive || exit 1
+    memstore -q hook --here --once --brief --focus || exit 1
     """
-    event = read_event()
-    if os.environ.get(MODEL_CALL_VARIABLE) or f"<{TASK_TAG}>" in (event.prompt or "")[:200]:
+    try:
+        (fields,) = parse_json_values(decode(read_input("-")))
+    except (MemstoreError, ValueError):
+        fields = None
+    event = Event(fields)
+    if os.environ.get(MODEL_CALL_VARIABLE) or f"<{TASK_TAG}>" in event.prompt[:200]:
         return  # The assistant is working for memstore, and was told all that it may know.
     hook = Hook(call, event)
-    if event.session and event.empties_context:
-        hook.record.add("reset", event.conversation, [], [])
-    if event.meaning in ("start", "subagent", "prompt", "stop", "tool"):
-        getattr(hook, f"on_{event.meaning}")()
-        return
-    hook.answer({})
-    if not event.meaning and event.host == "claude-code":
+    if hook.meaning:
+        getattr(hook, f"on_{hook.meaning}")()
+    else:
+        hook.answer(hook.host.silence)
         call.console.note(f"Nothing to add to a {excerpt(event.name)} event.")
 
 
@@ -9057,9 +11053,9 @@ UNSUPPORTED_REVISION = -32022
 MCP_INSTRUCTIONS = (
     "This is the operator's own memory. Call recall when a task begins or its subject changes, with"
     " the request and a few related words. Call propose when you are asked to remember something,"
-    " and for what will matter next time: lasting facts, lessons learnt and open tasks. When work"
-    " pauses, propose a handoff, and perhaps a line of journal. The operator reviews each proposal,"
-    " so make few and good ones."
+    " when a decision is settled, when you have been corrected, and for what else will matter next"
+    " time: lasting facts, lessons learnt and open tasks. When work pauses, propose a handoff. The"
+    " operator reviews each proposal, so make few and good ones."
 )
 
 
@@ -9087,13 +11083,15 @@ MCP_TOOLS: list[Record] = [
     },
     {
         "name": "propose",
-        "description": "Suggest something to remember: whatever the operator asks you to remember,"
-        " a lasting fact about them or their project, a lesson or an open task. When work pauses,"
-        " propose a handoff: the decisions, the dead ends and the next step. It waits for their"
-        " review, and can't be recalled unless they approve it.",
+        "description": "Suggest something to remember. When a decision is settled, propose it"
+        " whole, as one entry: its subject first, every part of the rule as it finally stands, and"
+        " why. When the operator has corrected you, propose the rule. Also propose what they ask"
+        " you to remember, a lasting fact, a lesson or an open task. When work pauses, propose a"
+        " handoff: the decisions, the dead ends and the next step. It waits for their review, and"
+        " can't be recalled unless they approve it.",
         "inputSchema": mcp_schema(
             ["text", "quote"],
-            text=mcp_argument("string", "One sentence, or a few for a handoff; short commit ids"),
+            text=mcp_argument("string", "One whole thought, in up to 4,000 characters"),
             quote=mcp_argument("string", "The operator's words, or the event, that show it"),
             kind=mcp_argument("string", "correction for a standing instruction", enum=KINDS),
             category=mcp_argument(
@@ -9102,7 +11100,7 @@ MCP_TOOLS: list[Record] = [
             ),
             replaces=mcp_argument(
                 "string",
-                "The words of an entry that this updates or closes, as you were given them",
+                "The whole text of an entry that this amends or closes, as you were given it",
             ),
             on_command=mcp_argument("string", "For a correction about one command: 'git commit'"),
             on_path=mcp_argument("string", "For a correction about some files: 'db/**/*.sql'"),
@@ -9121,6 +11119,8 @@ MCP_TOOLS: list[Record] = [
 
 
 class RpcError(Exception):
+    """A failure that JSON-RPC has a code for."""
+
     def __init__(self, code: int, message: str, **data: object) -> None:
         self.body = {"code": code, "message": message}
         if data:
@@ -9151,11 +11151,12 @@ def tool_arguments(tool: Record, arguments: object) -> Record:
 
 
 class McpServer:
-    """The store is opened for each call, so no lock is held between them and nothing goes stale."""
+    """Answers a client's messages. It opens the store for each call, so it holds no lock between."""
 
     def __init__(self, call: Call) -> None:
         self.call = call
-        self.request = call.request(None)
+        self.folder = os.getcwd()
+        self.request = call.request()
         self.host = ""
         self.identity = {"name": "memstore", "version": __version__}
 
@@ -9211,7 +11212,7 @@ class McpServer:
         if method == "initialize":
             # Other hosts get a hook, by which `check` can tell that they were sent something.
             client = strings_of(params.get("clientInfo")).get("name")
-            self.host = "claude-desktop" if client == "claude-ai" else ""
+            self.host = ClaudeDesktop.name if client == "claude-ai" else ""
             asked, with_handshake = params.get("protocolVersion"), MCP_REVISIONS[1:]
             agreed = asked if asked in with_handshake else with_handshake[0]
             return {**offer, "protocolVersion": agreed, "serverInfo": self.identity}
@@ -9232,6 +11233,9 @@ class McpServer:
         try:
             given = tool_arguments(tool, {} if arguments is None else arguments)
             with closing(open_store(self.call.path)) as store:
+                # The hook gives a project its scope, since only it can tell the operator.
+                projects, place = self.call.projects_of(store), Place(self.folder)
+                self.request = self.call.located(self.call.request(), place, projects, False)
                 use = self.recall if name == "recall" else self.propose
                 text, failed = use(store, given), False
         except (MemstoreError, sqlite3.Error, OSError) as error:
@@ -9242,17 +11246,22 @@ class McpServer:
         query = given.get("query", "").strip() or None
         request = self.request._replace(words=query, related=True, limit=given.get("limit"))
         matches = Recall(store, request).matches(self.call.console.warn)
-        if not matches:
-            return "Nothing in the operator's memory matches that."
-        UseRecord(store.path).add_sent("mcp", matches, host=self.host)
-        return Layout().text(matches)
+        if matches:
+            Conversation(UseRecord(store.path), None, self.host).add_sent("mcp", matches)
+            return Layout().text(matches)
+        if request.no_corrections and any(
+            Recall(store, request).entries.entries(kind="correction")
+        ):
+            return "No fact matches that. The operator's corrections were already given to you."
+        return "Nothing in the operator's memory matches that."
 
     def entry_with(self, store: Store, words: str) -> Entry | None:
         """The one entry that an assistant means by words that it was given, if there is one."""
         words = one_line(words[: 2 * FIELDS["text"].longest])
         view = Recall(store, self.request).entries
-        found = [match.entry for match in search(view, words, 20)]
         wanted = fingerprint(words.removeprefix("- ").removesuffix(" [inferred]"))
+        found = [*view.entries(fingerprint=wanted), *(m.entry for m in search(view, words, 20))]
+        found = list(dict.fromkeys(found))
         exact = []
         for entry in found:
             stated = entry._replace(origin="stated")
@@ -9262,28 +11271,30 @@ class McpServer:
         # The same text may stand here and in every project, and then this project's is meant.
         in_project = [entry for entry in exact if entry.scope]
         candidates = in_project or exact or list(with_all_words(found, words))
-        return candidates[0] if len(candidates) == 1 else None
+        # A long entry holds many words, and a proposal about a few of them must not replace it all.
+        return (
+            candidates[0]
+            if len(candidates) == 1 and (exact or "\n" not in candidates[0].text)
+            else None
+        )
 
     def propose(self, store: Store, given: Record) -> str:
         fields = {**given, "valid_until": given.get("until"), "source_id": "mcp", "said_at": "now"}
         if given.get("this_project") and not self.request.scope:
             raise MemstoreError("this server has no project; propose it without this_project")
-        candidate = read_candidate(fields)
-        if self.request.scope and given.get("this_project", candidate.is_handoff):
-            candidate = candidate._replace(scope=self.request.scope[-1])
+        candidate, request = Candidate.read(fields, local=True), self.request
         if old := self.entry_with(store, given.get("replaces", "")):
-            # An update stays the same sort of entry, unless the assistant says otherwise.
-            inherited: Record = {"replaces": old.id, "importance": old.importance}
-            if "this_project" not in given and not candidate.is_handoff:
-                inherited["scope"] = old.scope
-            if not candidate.category and old.category != "task":  # What closes a task is none.
-                inherited["category"] = old.category
-            if given.keys().isdisjoint(("kind", *TIE_FIELDS)) and not candidate.is_handoff:
-                inherited |= {name: getattr(old, name) for name in ("kind", *TIE_FIELDS)}
-            candidate = candidate._replace(**inherited)
-        finish_erasure(store)
+            candidate = candidate.replacing(old)
+        Scrubber(store).run()
         with store.db.transaction():
-            Editor(store).queue([candidate], {})
+            if "this_project" in given or candidate.entry.is_handoff:
+                is_here = given.get("this_project", True) and request.scope
+                candidate = candidate.with_fields(scope=request.scope[-1] if is_here else None)
+                if is_here and request.place and request.projects:
+                    scope = self.call.projects_of(store).use(request.place)
+                    branch = request.place.branch if candidate.entry.is_handoff else None
+                    candidate = candidate.with_fields(scope=scope, branch=branch)
+            Editor(store).queue([candidate], is_import=False)
         # The same for a new, a duplicate and a blocked item, so that it reveals nothing.
         return "Noted. It can be recalled only if the operator approves it."
 
@@ -9291,12 +11302,13 @@ class McpServer:
 @command(
     "mcp",
     *VISIBILITY_OPTIONS,
+    SEND_SENSITIVE,
     Option("--no-corrections", "leave the corrections out of recall, where a hook sends them"),
 )
 def run_mcp(call: Call) -> None:
     """Serve the tools recall and propose over the Model Context Protocol, on stdio.
 
-    memstore mcp --no-sensitive
+    memstore mcp --here
     """
     server = McpServer(call)
     while line := sys.stdin.buffer.readline(MAX_MESSAGE_BYTES + 1):
@@ -9307,513 +11319,21 @@ def run_mcp(call: Call) -> None:
             print(as_json(reply, ensure_ascii=True), flush=True)
 
 
-# -- Hosts -----------------------------------------------------------------------------------------
-
-# Each class says where one host keeps its settings and what belongs in them: a hook for some
-# events, our MCP server, and rules that keep its shell and its file tools off the store.
-#
-# To a host, a hook's status 2 means "erase the prompt" or "stop the tool". `hook` never gives it,
-# but Python does when a script has moved. A POSIX line therefore ends in `|| exit 1`. Windows has
-# no such ending that all its shells know, so there Python is told to load the script, which fails
-# with status 1.
-
-LOAD_SCRIPT = (
-    "import sys; from importlib.machinery import SourceFileLoader as Loader;"
-    " exec(Loader('', sys.argv.pop(1)).get_code(''))"
-)
-OUR_TOOLS = ("recall", "propose")
-
-
-def host_file(folder: str, name: str, variable: str = "") -> str:
-    return full_path(os.path.join(os.environ.get(variable) or folder, name))
-
-
-def file_rules(path: str, *tools: str) -> list[str]:
-    """The star takes in the snapshots and the record of use."""
-    return [f"{tool}({path}*{inside})" for tool in tools for inside in ("", "/**")]
-
-
-class Host:
-    """What one host needs in order to use one store. An empty file name means no such file."""
-
-    hooks_file = server_file = rules_file = ""
-    events = "SessionStart UserPromptSubmit SubagentStart Stop"
-    tool_event = held_tools = ""
-    hook_switches = "--no-sensitive --here --once --brief --focus --decide --hold --backup"
-    server_switches = "--no-sensitive --here --no-corrections"  # The hook sends those.
-    allows_comments = False
-
-    def __init__(self, store: str, scopes: Sequence[str] = ()) -> None:
-        self.store = store
-        # What a command that opens the store would hold. A name such as "notes" is too common.
-        self.store_name = os.path.basename(store) if "." in os.path.basename(store) else store
-        self.scopes = [word for scope in scopes for word in ("--scope", scope)]
-        self.script = os.path.abspath(__file__)
-        self.program = [sys.executable, self.script]
-        launcher = os.path.abspath(sys.argv[0])
-        is_installed = os.path.basename(launcher) in ("memstore", "memstore.exe")
-        if is_installed and os.access(launcher, os.X_OK):
-            self.program = [launcher]  # It starts faster than a script.
-        self.find_files()
-
-    def find_files(self) -> None:
-        raise NotImplementedError
-
-    def hook_words(self) -> list[str]:
-        program = self.program
-        if os.name == "nt":
-            # Not a virtual environment's launcher, which misreads the quotes of `hook_line`.
-            python = getattr(sys, "_base_executable", sys.executable)
-            program = [python, "-I", "-c", LOAD_SCRIPT, self.script]
-        switches = [*self.hook_switches.split(), *self.scopes]
-        return [*program, "--db", self.store, "-q", "hook", *switches]
-
-    def hook_line(self) -> str:
-        if os.name != "nt":
-            # Cursor appends the event as a here-document. Without braces, `exit` would get it.
-            return f"{{ {' '.join(map(shell_word, self.hook_words()))} || exit 1; }}"
-        # One line for PowerShell, cmd and Git Bash. PowerShell would only print a command that
-        # starts with a quote, so the drive stays outside it.
-        program, *arguments = (word.replace("\\", "/") for word in self.hook_words())
-        line = " ".join([program[:2] + shell_word(program[2:]), *map(shell_word, arguments)])
-        return re.sub("[$`“”„]", r"`\g<0>", line)  # Special in PowerShell's double quotes.
-
-    def hook(self, event: str) -> Record:
-        return {"type": "command", "command": self.hook_line()}
-
-    def server(self) -> Record:
-        program, *arguments = self.program
-        arguments += ["--db", self.store, "-q", "mcp", *self.server_switches.split(), *self.scopes]
-        return {"command": program, "args": arguments}
-
-    def rules(self) -> dict[str, list[str]]:
-        """The lists under `permissions`, in Claude Code's syntax unless a host has its own."""
-        commands = ["memstore *", "*/memstore *", "*memstore.py *", f"*{self.store_name}*"]
-        shells, path = ["Bash"], self.store
-        if os.name == "nt":
-            commands.append("*memstore.exe*")
-            shells.append("PowerShell")
-            path = re.sub(r"^(\w):", lambda drive: "/" + drive[1].lower(), path).replace("\\", "/")
-        path = re.sub(r"[][(){}]+", "*", path)  # Hosts read these as patterns, each in its way.
-        deny = [f"{shell}({pattern})" for shell in shells for pattern in commands]
-        deny += file_rules("/" + path, "Read", "Edit")  # Two slashes start a full path.
-        return {"deny": deny, "allow": [f"mcp__memstore__{tool}" for tool in OUR_TOOLS]}
-
-    def advice(self) -> dict[str, str]:
-        """Lines for files that are not JSON. The operator adds them."""
-        return {}
-
-
-class ClaudeCode(Host):
-    tool_event, held_tools = "PreToolUse", "Bash|PowerShell|Edit|Write|NotebookEdit"
-
-    def find_files(self) -> None:
-        self.hooks_file = host_file("~/.claude", "settings.json", "CLAUDE_CONFIG_DIR")
-        self.rules_file = self.hooks_file
-        self.server_file = host_file("~", ".claude.json", "CLAUDE_CONFIG_DIR")
-
-    def hook(self, event: str) -> Record:
-        if os.name != "nt":
-            return super().hook(event)  # Cursor runs these too, and gets the line that it knows.
-        program, *arguments = self.hook_words()
-        return {"type": "command", "command": program, "args": arguments}
-
-    def server(self) -> Record:
-        return {**super().server(), "alwaysLoad": True}
-
-
-class Codex(Host):
-    tool_event, held_tools = "PreToolUse", "Bash|apply_patch"
-
-    def find_files(self) -> None:
-        self.hooks_file = host_file("~/.codex", "hooks.json", "CODEX_HOME")
-
-    def hook(self, event: str) -> Record:
-        # It cuts context at 10,000 bytes, where we count characters. This limit is in tokens.
-        room = {} if event == "Stop" else {"additionalContextLimit": 10_000}
-        return {**super().hook(event), **room}
-
-    def advice(self) -> dict[str, str]:
-        server = ["[mcp_servers.memstore]"]
-        server += [f"{key} = {as_json(value)}" for key, value in self.server().items()]
-        server += [f'tools.{tool}.approval_mode = "approve"' for tool in OUR_TOOLS]
-        starts = [["memstore"], self.program, ["python3", self.script]]
-        if os.name == "nt":
-            starts += [["memstore.exe"], ["python", self.script]]
-        rules = (f'prefix_rule(pattern={as_json(words)}, decision="forbidden")' for words in starts)
-        return {
-            host_file("~/.codex", "config.toml", "CODEX_HOME"): "\n".join(server),
-            host_file("~/.codex", "rules/memstore.rules", "CODEX_HOME"): "\n".join(rules),
-        }
-
-
-class Gemini(Host):
-    events = "SessionStart BeforeAgent AfterAgent PreCompress"
-    tool_event, held_tools = "BeforeTool", "^(run_shell_command|replace|write_file)$"
-    hook_switches = Host.hook_switches + " --json"
-    allows_comments = True
-
-    def find_files(self) -> None:
-        self.hooks_file = host_file("~", ".gemini/settings.json", "GEMINI_CLI_HOME")
-        self.server_file = self.hooks_file
-
-    def hook(self, event: str) -> Record:
-        return {**super().hook(event), "name": "memstore"}  # Or each notice shows the whole line.
-
-    def server(self) -> Record:
-        return {**super().server(), "trust": True}
-
-    def advice(self) -> dict[str, str]:
-        name = re.escape(self.store_name)
-        patterns = {
-            "run_shell_command": rf'"command":"memstore |/memstore |memstore\.(py |exe)|{name}',
-            "*": rf'"(?:file_path|dir_path)":"[^"]*{name}',
-        }
-        rule = '[[rule]]\ntoolName = "{}"\nargsPattern = {}\ndecision = "deny"\npriority = 900'
-        rules = (rule.format(tool, as_json(pattern)) for tool, pattern in patterns.items())
-        policy = host_file("~", ".gemini/policies/memstore.toml", "GEMINI_CLI_HOME")
-        return {policy: "\n".join(rules)}
-
-
-class QwenCode(Host):
-    hook_switches = Host.hook_switches.replace(" --hold", "")
-    allows_comments = True
-
-    def find_files(self) -> None:
-        self.hooks_file = host_file("~/.qwen", "settings.json", "QWEN_HOME")
-        self.server_file = self.rules_file = self.hooks_file
-
-    def hook(self, event: str) -> Record:
-        # On Windows it would hand the line to cmd, with quotes escaped in a way that cmd lacks.
-        shell = {"shell": "powershell"} if os.name == "nt" else {}
-        return {**super().hook(event), **shell}
-
-    def server(self) -> Record:
-        return {**super().server(), "trust": True, "alwaysLoadTools": True}
-
-
-class Cursor(Host):
-    events = "sessionStart beforeSubmitPrompt preCompact"
-    server_switches = "--no-sensitive --no-corrections"  # It starts servers in the home folder.
-
-    def find_files(self) -> None:
-        self.hooks_file = host_file("~/.cursor", "hooks.json")
-        self.server_file = host_file("~/.cursor", "mcp.json")
-        if os.environ.get("XDG_CONFIG_HOME") and not os.environ.get("CURSOR_CONFIG_DIR"):
-            config = host_file("~", "cursor/cli-config.json", "XDG_CONFIG_HOME")
-        else:
-            config = host_file("~/.cursor", "cli-config.json", "CURSOR_CONFIG_DIR")
-        # Only its command-line agent has rules, and that makes the file itself.
-        self.rules_file = config if os.path.exists(config) else ""
-
-    def hook_words(self) -> list[str]:
-        """With scopes of its own, its line must not look like Claude Code's. See `Hook`."""
-        words = super().hook_words()
-        return [word for word in words if word != "--hold"] if self.scopes else words
-
-    def hook(self, event: str) -> Record:
-        return {"command": self.hook_line()}
-
-    def rules(self) -> dict[str, list[str]]:
-        deny = ["Shell(memstore)", *file_rules(self.store, "Read", "Write")]
-        if os.name == "nt":
-            deny.append("Shell(memstore.exe)")
-        return {"deny": deny, "allow": [f"Mcp(memstore:{tool})" for tool in OUR_TOOLS]}
-
-
-class ClaudeDesktop(Host):
-    server_switches = "--no-sensitive"
-
-    def find_files(self) -> None:
-        name = "Claude/claude_desktop_config.json"
-        if sys.platform == "darwin":
-            files = [host_file("~/Library/Application Support", name)]
-        elif os.name == "nt":
-            # The Store's build has a folder of its own, and a file there hides the usual one.
-            installed = host_file("~/AppData/Local", "Packages", "LOCALAPPDATA")
-            packages = files_in(installed, "Claude_.*")
-            files = [host_file(package, f"LocalCache/Roaming/{name}") for package in packages]
-            files.append(host_file("~/AppData/Roaming", name, "APPDATA"))
-        else:
-            files = [host_file("~/.config", name, "XDG_CONFIG_HOME")]
-        self.server_file = next(filter(os.path.exists, files), files[0])
-
-
-HOSTS: dict[str, type[Host]] = {
-    "claude-code": ClaudeCode,
-    "codex": Codex,
-    "gemini": Gemini,
-    "qwen-code": QwenCode,
-    "cursor": Cursor,
-    "claude-desktop": ClaudeDesktop,
-}
-
-
-# -- Setup -----------------------------------------------------------------------------------------
-
-# `setup` keeps no list of what it wrote, because settings get copied, moved and edited. It reads
-# the files that the host uses now. A hook or a server there is ours if its command runs `memstore
-# hook` or `memstore mcp`, wherever the program lies and whatever its flags are. A rule is ours if
-# we would write it, for this store or for one that such a command names. What is ours is brought
-# up to date where it stands, or taken out. All else stays.
-
-# Release 1.3.0 did keep such a list, beside the settings.
-OLD_LEDGER = ".memstore-setup.json"
-# In Claude Code's `env`, only while it is `--exclusive` that keeps its own memory off.
-MEMORY_WAS = "MEMSTORE_AUTO_MEMORY_WAS"
-# Our braces and `|| exit 1`, and what an operator may have added: variables, or a file for errors.
-AROUND_A_COMMAND = r"^([{&] )?(\w+=\S* )*|( \d?>>? ?[^\s;>]+| \|\| exit \d| \|\| true|; \})*$"
-STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/'
-PAST_TENSES = {"add": "Added", "replace": "Replaced", "remove": "Removed"}
-
-
-def command_words(item: Any) -> list[str]:
-    """The words of a hook or a server, or none if its line also runs something else."""
-    import shlex
-
-    if not (isinstance(item, dict) and isinstance(item.get("command"), str)):
-        return []
-    if isinstance(item.get("args"), list):
-        return [item["command"], *map(str, item["args"])]
-    line = re.sub(AROUND_A_COMMAND, "", item["command"])
-    if os.name == "nt":
-        words = [re.sub('`(.)|"', r"\1", word) for word in re.findall(r'(?:"[^"]*"|\S)+', line)]
-    else:
-        try:
-            words = shlex.split(line)
-        except ValueError:
-            return []
-    is_compound = any(word in ("|", "||", "&&", "&") or word.endswith(";") for word in words)
-    return [] if is_compound else words
-
-
-def our_command(item: Any) -> list[str]:
-    """Its words if it runs our hook or our server, and otherwise none."""
-    words = rest = command_words(item)
-    if words and re.search(r"(?i)python|pypy|^py\b", os.path.basename(words[0])):
-        rest = [word for word in words[1:] if word != LOAD_SCRIPT and not word.startswith("-")]
-    names = ("memstore", "memstore.exe", "memstore.py", os.path.basename(__file__))
-    if not rest or os.path.basename(rest[0]) not in names:
-        return []
-    name = next((word for word in rest[1:] if word in COMMANDS), "")
-    return words if name in ("hook", "mcp") else []
-
-
-def store_named_in(words: Sequence[str]) -> str:
-    named = [path for flag, path in zip(words, words[1:]) if flag == "--db" and path.strip()]
-    return full_path(named[-1]) if named else ""
-
-
-def without_repeats(members: list[tuple[str, Any]]) -> Record:
-    if len(dict(members)) < len(members):
-        raise MemstoreError("an object in it has a key twice")
-    return dict(members)
-
-
-class Settings:
-    """A host's JSON file. All that `setup` does not touch is kept, in its order and indentation."""
-
-    def __init__(self, path: str, allows_comments: bool = False) -> None:
-        self.path = path
-        self.steps: list[tuple[str, str, Any]] = []  # A verb, the keys and the value.
-        try:
-            self.text = plain = decode(read_input(path)) if os.path.exists(path) else ""
-            if allows_comments:
-                plain = re.sub(STRING_OR_COMMENT, lambda found: found[1] or "", plain)
-            values = parse_json_values(plain, object_pairs_hook=without_repeats)
-            self.data: Record = next(values, {})
-            if list(islice(values, 1)) or not isinstance(self.data, dict):
-                raise MemstoreError("it is not one JSON object")
-            as_json(self.data, allow_nan=False)  # 1e999 could not be written back.
-        except (MemstoreError, ValueError) as error:
-            raise MemstoreError(
-                f"{path} is left as it is: {error}; setup needs plain JSON"
-            ) from None
-        self.has_comments = plain != self.text
-
-    def get(self, kind: type, *keys: str) -> Any:
-        """The list or object under these keys, or else an empty one."""
-        value: Any = self.data
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value if isinstance(value, kind) else kind()
-
-    def make(self, kind: type, *keys: str) -> Any:
-        holder = self.make(dict, *keys[:-1]) if keys[1:] else self.data
-        if not isinstance(holder.setdefault(keys[-1], kind()), kind):
-            raise MemstoreError(f"{self.path} is left as it is: {keys[-1]} is no {kind.__name__}")
-        return holder[keys[-1]]
-
-    def put(self, value: Any, *keys: str) -> None:
-        """None takes the key out."""
-        holder = self.get(dict, *keys[:-1])
-        old = holder.get(keys[-1])
-        if value is None and old is not None:
-            self.steps.append(("remove", ".".join(keys), holder.pop(keys[-1])))
-            self.prune(*keys[:-1])
-        elif value != old:
-            self.steps.append(("add" if old is None else "replace", ".".join(keys), value))
-            (self.make(dict, *keys[:-1]) if keys[1:] else self.data)[keys[-1]] = value
-
-    def prune(self, *keys: str) -> None:
-        """Drop what a removal has left empty, from the inside out."""
-        if keys and self.get(dict, *keys[:-1]).get(keys[-1]) in ([], {}):
-            del self.get(dict, *keys[:-1])[keys[-1]]
-            self.prune(*keys[:-1])
-
-    def our_hooks(self, event: str) -> list[tuple[Record, Record]]:
-        """Each with its group. Cursor has no groups, so there a hook is its own."""
-        found = []
-        for group in self.get(list, "hooks", event):
-            is_group = isinstance(group, dict) and isinstance(group.get("hooks"), list)
-            hooks = group["hooks"] if is_group else [group]
-            found += [(group, hook) for hook in hooks if our_command(hook)]
-        return found
-
-    def remove_hook(self, event: str, group: Record, hook: Record) -> None:
-        if group is hook or group["hooks"] == [hook]:
-            self.get(list, "hooks", event).remove(group)
-        else:
-            group["hooks"].remove(hook)
-        self.steps.append(("remove", f"hooks.{event}", hook))
-        self.prune("hooks", event)
-
-    def our_commands(self) -> list[list[str]]:
-        items = [hook for event in self.get(dict, "hooks") for _, hook in self.our_hooks(event)]
-        items.append(self.get(dict, "mcpServers", "memstore"))
-        return list(filter(None, map(our_command, items)))
-
-    def write(self) -> None:
-        target, old = os.path.realpath(self.path), self.text or "\n"  # A link stays a link.
-        if not self.data and not os.path.islink(self.path):
-            remove_files(target)
-            return
-        indent = re.search(r"(?m)^[ \t]+(?=\")", old)
-        text = as_json(self.data, indent=indent[0] if indent else 2)
-        if old.endswith("\n"):
-            text += "\n"
-        if "\r\n" in old:
-            text = text.replace("\n", "\r\n")
-        replace_file(target, text.encode(errors="backslashreplace"))
-
-
-class Setup:
-    """Brings one host's files, in memory, to what it needs, or takes out all that is ours."""
-
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        paths = dict.fromkeys(filter(None, (host.hooks_file, host.server_file, host.rules_file)))
-        self.files = {path: Settings(path, host.allows_comments) for path in paths}
-        self.commands = [words for file in self.files.values() for words in file.our_commands()]
-        self.old_ledger = os.path.join(os.path.dirname(next(iter(paths))), OLD_LEDGER)
-        self.warnings: list[str] = []
-
-    def change(self, connect: bool) -> None:
-        host = self.host
-        if host.hooks_file:
-            self.change_hooks(self.files[host.hooks_file], connect)
-        if host.rules_file:
-            self.change_rules(self.files[host.rules_file], connect)
-        if host.server_file:
-            self.change_server(self.files[host.server_file], connect)
-
-    def change_hooks(self, file: Settings, connect: bool) -> None:
-        host, is_cursor = self.host, isinstance(self.host, Cursor)
-        wanted = f"{host.events} {host.tool_event}".split() if connect else []
-        if is_cursor and connect and "version" not in file.data:
-            file.put(1, "version")
-        for event in dict.fromkeys([*wanted, *file.get(dict, "hooks")]):
-            ours, hook, keys = file.our_hooks(event), host.hook(event), f"hooks.{event}"
-            if event in wanted and ours:
-                _, held = ours.pop(0)  # It keeps the operator's own keys, such as a timeout.
-                if held | hook != held:
-                    held.pop("args", None)
-                    held.update(hook)
-                    file.steps.append(("replace", keys, held))
-            elif event in wanted:
-                matcher = {"matcher": host.held_tools} if event == host.tool_event else {}
-                member = hook if is_cursor else {**matcher, "hooks": [hook]}
-                file.make(list, "hooks", event).append(member)
-                file.steps.append(("add", keys, member))
-            for group, extra in ours:
-                file.remove_hook(event, group, extra)
-        if is_cursor and file.steps and list(file.data) == ["version"]:
-            file.put(None, "version")
-
-    def change_rules(self, file: Settings, connect: bool) -> None:
-        stores = {self.host.store, *filter(None, map(store_named_in, self.commands))}
-        for kind, rules in self.host.rules().items():
-            ours = [rule for store in stores for rule in type(self.host)(store).rules()[kind]]
-            # As 1.3.0 wrote them, with a Windows path or a bracket as it is.
-            ours += [rule for store in stores for rule in file_rules("/" + store, "Read", "Edit")]
-            wanted, keys = rules if connect else [], ("permissions", kind)
-            held = file.make(list, *keys) if connect else file.get(list, *keys)
-            stale = [rule for rule in held if rule in ours and rule not in wanted]
-            missing = [rule for rule in wanted if rule not in held]
-            held[:] = [rule for rule in held if rule not in stale] + missing
-            file.steps += [("remove", ".".join(keys), rule) for rule in stale]
-            file.steps += [("add", ".".join(keys), rule) for rule in missing]
-            if stale and not isinstance(self.host, Cursor):  # It insists on both lists.
-                file.prune(*keys)
-
-    def change_server(self, file: Settings, connect: bool) -> None:
-        keys = ("mcpServers", "memstore")
-        held, displaced = file.get(dict, *keys), self.displaced_server()
-        gives_way = displaced and not our_command(displaced)
-        if our_command(held) and (gives_way or not connect):
-            file.put(displaced, *keys)
-            held = file.get(dict, *keys)
-        if connect and held and not our_command(held):
-            self.warnings.append(f"{file.path} has another server named memstore, which stays")
-        elif connect:
-            file.put(held | self.host.server(), *keys)
-
-    def displaced_server(self) -> Any:
-        """The operator's own server of our name, if 1.3.0 noted that it took its place."""
-        added = Settings(self.old_ledger).data.get("added", ())
-        try:
-            return next((old for item, old in added if item["keys"][0] == "mcpServers"), None)
-        except (TypeError, ValueError, LookupError):
-            raise MemstoreError(f"{self.old_ledger} is damaged; delete it") from None
-
-    def switch_own_memory(self, off: bool) -> bool:
-        """Whether Claude Code's own memory is left on. Only what we turned off is turned on."""
-        file, key = self.files[self.host.hooks_file], "autoMemoryEnabled"
-        value, was = file.data.get(key), file.get(dict, "env").get(MEMORY_WAS)
-        if off and value is not False:
-            file.put(False, key)
-            file.put("true" if value else "unset", "env", MEMORY_WAS)
-        elif was and not off:
-            if value is False:
-                file.put(True if was == "true" else None, key)
-            file.put(None, "env", MEMORY_WAS)
-        return file.data.get(key) is not False
-
-    def advice(self) -> dict[str, str]:
-        """Writing a file anew would lose its comments, so the operator is shown what it lacks."""
-        advice = self.host.advice()
-        for path, file in self.files.items():
-            if file.has_comments and file.steps:
-                fresh = Setup(self.host)
-                fresh.files[path].data = {}
-                fresh.change(connect=True)
-                advice[path] = as_json(fresh.files[path].data, indent=2)
-        return advice
-
-
-def setup_report(call: Call, changed: list[Settings], advice: dict[str, str]) -> Iterator[str]:
-    if call["dry_run"] or not call.console.quiet:
-        for file in changed:
-            for verb, keys, value in file.steps:
-                done = f"Would {verb}" if call["dry_run"] else PAST_TENSES[verb]
-                yield f"{done} {keys} in {file.path}: {as_json(value)}"
-        if not changed:
-            yield "Nothing to change." if not advice else "Nothing to change, except by hand."
-    for path, text in advice.items():
-        if call["remove"]:
-            yield f"Take what you added for memstore out of {path}."
-        else:
-            yield f"\nAdd this to {path}, in place of anything that it has for memstore:\n\n{text}"
+# -- The setup command -----------------------------------------------------------------------------
+
+
+def setup_report(call: Call, changed: list[HostFile], to_add: dict[str, str]) -> Iterator[str]:
+    for file in changed:
+        if call["dry_run"]:
+            for verb, name, value in file.steps:
+                yield f"Would {verb} {name} in {file.path}: {as_json(value)}"
+        elif not call.console.quiet:
+            yield f"{'Took memstore out of' if call['remove'] else 'Wrote'} {file.path}"
+    if not (changed or to_add or call.console.quiet):
+        yield "Nothing to change."
+    for path, text in to_add.items():
+        yield f"{path} can't be changed safely. Put this in the place of what it has for memstore:"
+        yield f"\n{text}"
 
 
 def scope_for_hosts(text: str) -> str:
@@ -9826,12 +11346,14 @@ def scope_for_hosts(text: str) -> str:
 @command(
     "setup HOST",
     Option("--scope S", "let this host see that scope too", scope_for_hosts, repeatable=True),
+    Option("--no-scope S", "undo --scope", scope_for_hosts, repeatable=True),
     Option("--exclusive", "turn Claude Code's own memory off"),
+    Option("--no-exclusive", "undo --exclusive"),
     DRY_RUN,
     Option("--remove", "take out what setup put in"),
 )
 def run_setup(call: Call) -> None:
-    """Connect claude-code, codex, gemini, qwen-code, cursor or claude-desktop.
+    """Connect claude-code, codex, gemini, qwen-code, copilot, cursor or claude-desktop.
 
     memstore setup claude-code --dry-run
     memstore setup claude-code --exclusive --scope home
@@ -9839,33 +11361,35 @@ def run_setup(call: Call) -> None:
     name, connect = call.operands[0], not call["remove"]
     if name not in HOSTS:
         raise MemstoreError(f"no host {excerpt(name)}; choose from {', '.join(HOSTS)}")
-    if call["exclusive"] and name != "claude-code":
-        raise MemstoreError("--exclusive is for claude-code alone")
     with suppress(OSError):  # Windows can't open a folder.
         home = os.open(full_path("~"), os.O_RDONLY)
         call.resources.callback(os.close, home)
         take_lock(home)
-    setup = Setup(HOSTS[name](call.path, call["scope"] or ()))
-    setup.change(connect)
-    exclusive = connect and bool(call["exclusive"])
-    has_own_memory = name == "claude-code" and setup.switch_own_memory(off=exclusive)
-    advice = setup.advice()
-    changed = [file for file in setup.files.values() if file.steps and not file.has_comments]
+    setup = Setup(HOSTS[name], call.path)
+    scopes = dict.fromkeys([*setup.given("--scope"), *(call["scope"] or ())])
+    kept_scopes = [scope for scope in scopes if scope not in (call["no_scope"] or ())]
+    setup.change(connect, kept_scopes)
+    is_exclusive = False if call["no_exclusive"] or not connect else call["exclusive"]
+    own_memory = setup.host.switch_own_memory(setup.files, is_exclusive)
+    changed = [file for file in setup.files.values() if file.steps]
     if not call["dry_run"]:
+        if connect and kept_scopes:
+            with call.transaction():
+                call.projects.reserve(kept_scopes)
         for file in changed:
             file.write()
             call.saved = True
-        remove_files(setup.old_ledger)
-    result = {"changed": sorted(file.path for file in changed), "to_add": advice if connect else {}}
-    call.console.show(result, setup_report(call, changed, advice))
+    to_add = {path: file.to_paste for path, file in setup.files.items() if file.to_paste}
+    result = {"changed": sorted(file.path for file in changed), "to_add": to_add}
+    call.console.show(result, setup_report(call, changed, to_add))
     for warning in setup.warnings:
         call.console.warn(warning)
-    if connect and has_own_memory:
-        call.console.note(
-            "Claude Code's own memory is still on, and is not reviewed; --exclusive turns it off."
-        )
-    if connect and call.saved:
-        call.console.note("Start the assistant anew. If it asks whether to trust the hooks, agree.")
+    if connect and kept_scopes:
+        call.console.note("It also sees these scopes:", ", ".join(kept_scopes))
+    if connect and own_memory:
+        call.console.note(own_memory)
+    if connect and changed and not call["dry_run"]:
+        call.console.note(setup.host.next_step)
 
 
 # -- The check command -----------------------------------------------------------------------------
@@ -9890,40 +11414,42 @@ def fault_in_running(words: Sequence[str]) -> str | None:
     return (reason or f"it ended with status {done.returncode}") if done.returncode else None
 
 
-def connections(store: str) -> list[Record]:
-    """For each host: whether it uses this store, whether its commands run, and what is amiss."""
-    found = []
-    for name, kind in HOSTS.items():
-        record: Record = {"host": name, "connected": False, "runs": None, "problem": None}
-        found.append(record)
-        try:
-            commands = map(tuple, Setup(kind(store)).commands)
-            named = {words: os.path.realpath(store_named_in(words) or store) for words in commands}
-        except (MemstoreError, OSError, ValueError) as error:
-            record["problem"] = str(error)
-            continue
-        if ours := [words for words in named if named[words] == os.path.realpath(store)]:
-            fault = next(filter(None, map(fault_in_running, ours)), None)
-            record.update(connected=True, runs=not fault, problem=fault)
-        elif named:
-            record["problem"] = f"it uses another store, {next(iter(named.values()))}"
-    return found
+def connection(kind: type[Host], store: str) -> Record:
+    """Whether a host uses this store, whether its commands run, and what is amiss."""
+    record: Record = {"host": kind.name, "connected": False, "runs": None, "problem": None}
+    missing: list[str] = []
+    try:
+        setup = Setup(kind, store)
+        stores = {os.path.realpath(full_path(path)) for path in setup.given("--db")}
+        if stores and os.path.realpath(store) not in stores:
+            record["problem"] = f"it uses another store, {min(stores)}"
+        elif setup.commands:
+            fault = next(filter(None, map(fault_in_running, setup.commands)), None)
+            unmet = setup.host.unmet(setup.files)
+            setup.change(connect=True)
+            missing = [*dict.fromkeys(setup.missing), *unmet]
+            way_out = f"; run `memstore setup {kind.name}`" if setup.missing else ""
+            lack = f"it lacks {', '.join(missing)}{way_out}" if missing else None
+            record.update(connected=not missing, runs=not fault, problem=fault or lack)
+    except (MemstoreError, OSError, ValueError) as error:
+        record["problem"] = str(error)
+    return {**record, "missing": missing}
 
 
 def surroundings(path: str) -> Record:
     """What `check` only reports. A damaged store has no syncs to tell of."""
     last_sent = {note.host: note.time for note in UseRecord(path).notes() if note.sent}
-    hosts = [{**host, "last_sent": last_sent.get(host["host"])} for host in connections(path)]
+    hosts = [{**connection(HOSTS[name], path), "last_sent": last_sent.get(name)} for name in HOSTS]
     taken, synced = None, None
     with suppress(OSError, ValueError):
         if files := files_in(snapshot_folder(path), SNAPSHOT_NAME):
-            taken = stamp(snapshot_time(files[-1]))
+            taken = stamp(Snapshots.time_of(files[-1]))
     with suppress(OSError, sqlite3.Error, MemstoreError), closing(peek(path)) as store:
         synced = store.db.value("SELECT max(synced) FROM sync_files")
     return {"assistants": hosts, "last_snapshot": taken, "last_sync": synced}
 
 
-def age(moment: str | None) -> str:
+def how_long_ago(moment: str | None) -> str:
     if not moment:
         return "never"
     days = (clock().date() - datetime.fromisoformat(moment[:10]).date()).days
@@ -9935,11 +11461,13 @@ def surroundings_report(found: Record) -> Iterator[str]:
         state = "not connected"
         if host["connected"]:
             runs = "runs" if host["runs"] else "does not run"
-            state = f"connected; its command {runs}; last sent anything: {age(host['last_sent'])}"
+            state = f"connected; its command {runs}; last sent anything: {how_long_ago(host['last_sent'])}"
+        if host["missing"]:
+            state = "partly connected"
         problem = f" ({one_line(host['problem'])})" if host["problem"] else ""
         yield hanging(f"{host['host']:16}", state + problem)
-    yield f"{'last snapshot':16}{age(found['last_snapshot'])}"
-    yield f"{'last sync':16}{age(found['last_sync'])}"
+    yield f"{'last snapshot':16}{how_long_ago(found['last_snapshot'])}"
+    yield f"{'last sync':16}{how_long_ago(found['last_sync'])}"
 
 
 @command("check")
@@ -9951,7 +11479,7 @@ def run_check(call: Call) -> int:
     try:
         warn_if_never_used(call)
         with closing(copy_to_memory(call.path)) as copy:
-            problems = entry_problems(copy.db)
+            problems = entry_problems(copy)
             stale = not problems and not index_is_sound(copy)
     except sqlite3.DatabaseError as error:
         if not is_damage(error):
@@ -9988,10 +11516,10 @@ COMMAND_GROUPS = {
     "Keep it safe": "sync backup restore check",
 }
 FIRST_STEPS = """memstore add "Operator writes dates day first"
-qwen-propose --list ~/.claude/CLAUDE.md | memstore propose -
-memstore review -i
 memstore inject --related "when is the report due"
 memstore setup claude-code
+qwen-propose --repeats --command 'claude -p' ~/.claude/projects | memstore propose -
+memstore review -i
 memstore COMMAND --help"""
 
 
@@ -10042,7 +11570,7 @@ def read_arguments(call: Call, argv: Sequence[str]) -> list[str]:
         elif not re.fullmatch(r"--?[a-zA-Z][^ ]*", flag):
             call.operands.append(word)
         else:
-            call.flag_places.append((flag, len(call.operands)))
+            call.flag_places.append((flag, options.get(flag), len(call.operands)))
             # "-qi" is "-q -i".
             singles = ["-" + letter for letter in flag[1:]]
             if not options.keys() >= set(singles):
@@ -10068,18 +11596,39 @@ def read_option(call: Call, option: Option | None, value: str | None, words: Ite
     option.record(call.options, value or "")
 
 
+def refuse_cut_text(call: Call) -> None:
+    """Without quotes, "add Always run pytest with -q" would lose its last word to a flag."""
+    first = COMMANDS[call.name][1].split().index("TEXT...") - 1
+    words = call.operands[first:]
+    for flag, option, place in call.flag_places if words[1:] else ():
+        is_about_entry = option in ENTRY_OPTIONS or (option and option.read)
+        is_dangling = words[-1].lower() in (*FILLER, "add", "pass", "use", "using", "without")
+        is_last = place == len(call.operands)
+        if place > first and (is_dangling or not (is_last and is_about_entry)):
+            raise MemstoreError(
+                f"{flag} could be a flag or part of the text; put the text in quotes"
+            )
+
+
 def database_path(given: str | None) -> str:
     if given == "":
         raise MemstoreError("--db is empty; give a path")
     folder = os.environ.get("MEMDIR") or os.path.join("~", "memstore")
     path = given or os.environ.get("MEMSTORE_DB") or os.path.join(folder, "memstore.db")
-    return os.path.abspath(os.path.expanduser(path))
+    return full_path(path)
 
 
 def dispatch(call: Call, argv: Sequence[str]) -> int:
     problems = read_arguments(call, argv)
     banner = f"memstore {__version__} ({RELEASED})"
-    if call["version"] or call["help"] or (call.name, *call.operands[:1]) == ("", "help"):
+    if call.name in ("add", "supersede"):
+        refuse_cut_text(call)
+    if (
+        call["version"]
+        or call["help"]
+        or not argv
+        or (call.name, *call.operands[:1]) == ("", "help")
+    ):
         print(banner if call["version"] else help_text(call.name or "".join(call.operands[1:2])))
         return 0
     call.console.quiet, call.console.as_json = bool(call["quiet"]), bool(call["json"])
@@ -10087,12 +11636,12 @@ def dispatch(call: Call, argv: Sequence[str]) -> int:
     if not call.path == database_path(None) == full_path("~/memstore/memstore.db"):
         call.console.db = call.path
     call.console.note(f"{banner} {call.path}")
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-        version = sqlite3.sqlite_version
-        call.console.note(f"SQLite {version} is too old for backups; they need 3.27.")
     if problems:
         raise MemstoreError(problems[0])
-    return handler_for(call)(call) or 0
+    status = handler_for(call)(call) or 0
+    for line in call.news():
+        call.console.report(line)
+    return status
 
 
 def handler_for(call: Call) -> Handler:
