@@ -1982,6 +1982,7 @@ CODE_OR_COMMENT = re.compile(rf"(?P<kept>{FENCED.pattern})|{COMMENT.pattern.patt
 HIDDEN = element("private|memstore(?:-task)?")
 HEADING_MARKS = re.compile(r"^#+ *| #+$|^</.*|^<|>$")
 TAG = re.compile(r'</?[\w-]+(?: (?:if|when)="[^"<>]*")?>')
+UNDERLINED = re.compile(r"\n *[-=]{3,}$")
 VERSION_LINE = re.compile(r"v\d+")  # As above Codex's memories.
 ANNOUNCES_A_LIST = pattern(
     r"\b(?:following|these|below|of this|(?:permission|approval) first)\b[^.]*\.(?: [^.]{1,20}\.)?$"
@@ -2022,20 +2023,22 @@ def belongs_to(item: Sequence[Block], block: Block) -> bool:
         return True
     if first.kind == BULLET and block.indent > first.indent:
         return True
+    is_a_step = bool(first.number) and not (
+        STANDS_ALONE.match(first.words) or STANDS_ALONE.match(block.words)
+    )
     if block.kind not in (BULLET, ROW):
-        # After "Never:" and a paragraph, Markdown does not say where the list ends.
-        is_a_list_of_paragraphs = (
-            first.leads_in and item[1].kind == PARAGRAPH and block.kind == PARAGRAPH
-        )
+        # Markdown does not say where a list of paragraphs ends, or whether more steps will follow.
+        if first.leads_in and item[1].kind == block.kind == PARAGRAPH:
+            return True
         opens_a_list = block.leads_in and last.kind == BULLET
-        return is_a_list_of_paragraphs or bool(GOES_ON.match(block.words) and not opens_a_list)
+        is_a_remark = is_a_step and block.kind == PARAGRAPH
+        return bool(is_a_remark or GOES_ON.match(block.words)) and not opens_a_list
     if LIMITS_THE_LAST.match(block.words):
         return True
     if first.kind != BULLET:
         announces = first.kind != MARKUP and ANNOUNCES_A_LIST.search(first.words[-200:])
         return len(item) > 1 or bool(announces)
     if first.number and block.number:
-        is_a_step = not (STANDS_ALONE.match(first.words) or STANDS_ALONE.match(block.words))
         return is_a_step and block.number != "1"
     # Bullets that nobody indented still belong to "1. Never do these", or to "- Never:".
     is_flat = first.leads_in and item[1].indent == first.indent and not block.leads_in
@@ -2062,19 +2065,23 @@ def source_of(blocks: Iterable[Block]) -> str:
     return "".join(block.source for block in blocks)
 
 
-def fitted(items: Iterable[Sequence[Block]], room: int) -> Iterator[str]:
-    """The items' text, in as few pieces as fit. A lead-in opens each piece of its own item."""
-    piece = ""
+def fitted(items: Iterable[Sequence[Block]], context: str) -> Iterator[tuple[str, str]]:
+    """The items' text in as few pieces as fit a proposal, each with its quote.
+
+    A lead-in opens each piece of its own item. A quote reaches as far as anything that is hidden.
+    """
+    pieces, room = [""], MAX_SECTION_CHARS - len(context)
     for item in items:
         text = source_of(item)
-        if len(piece + text) > room:
-            yield piece
-            lead_in = item[0].source if item[0].leads_in and len(item[0].source) < room / 2 else ""
-            *whole, rest = split_text(text.removeprefix(lead_in), room - len(lead_in))
-            yield from (lead_in + each for each in whole)
-            piece, text = "", lead_in + rest
-        piece += text
-    yield piece
+        if len(pieces[-1] + text) <= room:
+            pieces[-1] += text
+            continue
+        lead_in = item[0].source if item[0].leads_in and len(item[0].source) < room / 2 else ""
+        rest = split_text(text.removeprefix(lead_in), room - len(lead_in))
+        pieces += (lead_in + each for each in rest)
+    for piece in pieces:
+        if WORD.search(words := as_written(piece)):
+            yield words, next(filter(WORD.search, piece.split(GAP))).strip()
 
 
 class ListReader:
@@ -2087,8 +2094,11 @@ class ListReader:
         self.imports: list[str] = []
         for headings, blocks in self._sections(self._blocks(text)):
             items = list(filter(self._is_wanted, as_items(blocks)))
-            for together in [items] if is_by_section else [[item] for item in items]:
-                self._add(headings, together)
+            if is_by_section:
+                self._add_section(headings, items)
+            else:
+                for item in items:
+                    self._add_item(headings, item)
 
     def _blocks(self, text: str) -> list[Block]:
         """The blocks of a text. In their source, a gap stands for each thing that is hidden."""
@@ -2133,7 +2143,8 @@ class ListReader:
             return 0
         if is_a_heading and words.startswith("#"):
             return len(words) - len(words.lstrip("#"))
-        is_a_label = is_a_heading and not (FULL_STOP.search(words) or is_an_instruction(words, ""))
+        is_a_sentence = FULL_STOP.search(words) or NEW_MEMORY.match(words)
+        is_a_label = is_a_heading and not (is_a_sentence or is_an_instruction(words, ""))
         if is_a_label and not BOLD.match(block.text):
             return 1 if "\n===" in block.source else 2
         if self._is_by_section:
@@ -2165,7 +2176,8 @@ class ListReader:
             else:
                 says_nothing = bool(SAYS_NO_MORE.fullmatch(words))
             is_empty = 0 < next_level <= level
-            if is_empty and (self._is_by_section or is_an_instruction(words, "")):
+            may_be_an_item = "\n---" in block.source or is_an_instruction(words, "")
+            if is_empty and (self._is_by_section or may_be_an_item):
                 block.lines, block.source = [words], words  # It is all that its section says.
                 body.append(block)
             elif words and not (says_nothing or (is_the_title and NAMES_THE_TOOL.match(words))):
@@ -2185,26 +2197,22 @@ class ListReader:
             return False
         return True
 
-    def _add(self, headings: Sequence[str], items: Sequence[Sequence[Block]]) -> None:
-        """Add a section, or a single item. The quote reaches as far as anything hidden."""
-        context = "".join(f"{heading}: " for heading in headings)
-        if self._is_by_section and headings:
-            context = " / ".join(headings) + "\n"
-        for piece in fitted(items, MAX_SECTION_CHARS - len(context)):
-            if not WORD.search(words := as_written(piece)):
-                continue
-            first = items[0][0]
-            quote = next(filter(WORD.search, piece.split(GAP))).strip()
-            if not self._is_by_section:
-                quote = without_bullet(quote)
-                is_a_procedure = first.number and len(items[0]) > 1
-                words = words.strip() if is_a_procedure else without_bullet(words)
-                if len(items[0]) == 1 and first.kind != CODE:
-                    words = BOLD.sub(r"\2\3", one_line(words))
-            labels = [*headings, first.words] if first.leads_in else headings
-            item = Item(DATED.sub("", words), context, purpose_of(labels))
+    def _add_section(self, headings: Sequence[str], items: Sequence[Sequence[Block]]) -> None:
+        context = " / ".join(headings) + "\n" * bool(headings)
+        for words, quote in fitted(items, context):
+            self.turns.append(Turn(quote, item=Item(words, context)))
+
+    def _add_item(self, headings: Sequence[str], item: Sequence[Block]) -> None:
+        first, context = item[0], "".join(f"{heading}: " for heading in headings)
+        purpose = purpose_of([*headings, first.words] if first.leads_in else headings)
+        for words, quote in fitted([item], context):
+            if len(item) == 1 and first.kind != CODE:
+                words = BOLD.sub(r"\2\3", one_line(without_bullet(UNDERLINED.sub("", words))))
+            elif not first.number:  # The steps of a procedure keep their numbers.
+                words = without_bullet(words)
             date = DATED.match(words)
-            self.turns.append(Turn(quote, read_time(date and date[1]), item=item))
+            found = Item(DATED.sub("", words).strip(), context, purpose)
+            self.turns.append(Turn(without_bullet(quote), read_time(date and date[1]), item=found))
 
 
 PATHS_KEY = re.compile(r"^(paths|globs|applyTo):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
@@ -3685,7 +3693,7 @@ SETS_A_TASK = pattern(
 )
 # A plain question, a request to be given something, or a lead-in. These need no weighing.
 SAYS_NOTHING = pattern(
-    r"(?:what|how|why|give me|(?:can|could) you (?:tell|give|explain|compare|write|help))\b"
+    r"(?:whats?|how|why|give me|(?:can|could) you (?:tell|give|explain|compare|write|help))\b"
     r"(?!.*(?:,|\b(?:my|our|i am|i['’]?m)\b))|(?s:.*):$"
 )
 ASKS_POLITELY = pattern(r"\b(?:can|could|would|will) you(?!.*\b(?:what|which|why|how)\b)")
@@ -3904,7 +3912,8 @@ NEGATOR = one_of(
 )
 # These may carry a negation that the other wording spells out: "allergic to nuts", "gave up meat".
 CONTRAST = any_word(
-    r"""over than instead except unless until before allerg\w+ intoleran\w+ against less fewer only
+    r"""over than instead except unless until before against less fewer only
+    (?<=allergic_)to allerg(?:y|ies) intoleran\w+
     free off(?!_\d) (?:is|are|cut|leave|left|rules?)_out g[ia]ven?_up ban\w* forbid\w* drop\w*
     skip\w* lacks? unable cut omit\w* zero struggl\w+"""
 )
@@ -3914,7 +3923,7 @@ POLARITY_BREAK = pattern(
     rf"|they|and(?= (?:is|has|does|\w+s|{NEGATOR})\b))\b"
 )
 # The word before one of these is neither affirmed nor denied: "eats no meat", "a nut allergy".
-UNCLEAR_WORD = pattern(rf"\b\w+ (?=no\b|{CONTRAST.pattern})")
+UNCLEAR_WORD = pattern(rf"\b(?!allergic)\w+ (?=no\b|{CONTRAST.pattern})")
 END_OF_A_DENIAL = pattern(rf"\b(?:for|in|on|at|as)\b|{CONTRAST.pattern}")
 SOMEONE_ELSE = pattern(
     rf"(?:he|she|they|(?:my|our|a) (?:\w+ )?(?P<who>{one_of(KINDS['KIN'])}|friend|colleague"
@@ -3970,6 +3979,8 @@ def check_support(text: str, quoted: Passage) -> None:
         raise Unsupported("about someone else")
     if MAKE_BELIEVE.match(sentence) or HYPOTHETICAL.search(sentence):
         raise Unsupported("hypothetical")
+    if SAYS_NOTHING.match(sentence):
+        raise Unsupported("only a question")
 
 
 def checked_origin(text: str, quote: str) -> str:
@@ -3994,7 +4005,7 @@ class Evidence:
         self._passages, self._is_trusted = passages, is_trusted
         self._words = [bare_words(passage.text) + " " for passage in passages]
 
-    def verify(self, claim: Json) -> list[Candidate]:
+    def verify(self, claim: Json) -> Iterator[Candidate]:
         """A model's item as a candidate, once for each place where the operator said so."""
         text = self._text_of(claim)
         claimed_quote = as_text(claim.get("quote")) or self._best_sentence(text)
@@ -4012,9 +4023,11 @@ class Evidence:
         # "Yes, do that" is said in many places, and means something else in each.
         says_it_alone = overlap(text, best.text) >= (0.5 if best.reply else 0)
         same = [each for each in quotes if bare_words(each.text) == bare_words(best.text)]
-        return [
-            claimed_candidate(claim, text, each) for each in (same if says_it_alone else [best])
-        ]
+        for quote in same if says_it_alone else [best]:
+            found = claimed_candidate(claim, text, quote)
+            # A small model finds something in nearly every turn. The weights mark its weaker finds.
+            is_sure = self._is_trusted or quote.place.is_in_a_log or may_be_lasting(quote.text)
+            yield found if is_sure else found._replace(importance=1)
 
     def cited(self, claim: Json) -> tuple[str, list[Passage]]:
         """The text of an item of --repeats, and the prompts that it names by their numbers."""
@@ -4059,7 +4072,9 @@ def claimed_candidate(claim: Json, text: str, quote: Passage) -> Candidate:
         return one_line(as_text(claim.get(key)))
 
     category = field("category").lower() or category_of(text)
-    is_a_rule = field("kind").lower() == "correction" or is_plain_instruction(tidy(quote.text))
+    said = tidy(quote.text)
+    is_called_a_rule = field("kind").lower() == "correction" and not PLAIN_STATEMENT.match(said)
+    is_a_rule = is_called_a_rule or is_plain_instruction(said)
     given = map(as_text, as_list(claim.get("cues")) or field("cues").split(","))
     cues = [one_line(cue) for cue in given if len(cue) <= MAX_CUE_CHARS and not holds_secret(cue)]
     on_path, on_command = field("on_path"), field("on_command")
@@ -5023,8 +5038,8 @@ class Run:
             )
         elif not self.proposals and not self._skipped["done earlier"]:
             self._console.note(
-                "nothing to propose. A capable model finds the most in chats: see --command. The"
-                " rules know only English. For a rules file or saved memories, use --list."
+                "nothing to propose. The rules know only English, and a capable model finds the"
+                " most in chats: see --command. For a rules file or saved memories, use --list."
             )
         counts = []
         if self._turns or not self._items_seen:
@@ -5139,16 +5154,18 @@ class Run:
         ]
         texts = [text for text, scope in self._known.items() if scope not in others]
         texts += found[-MAX_ALREADY_KEPT:]
-        room = COMMAND_BATCH_CHARS if self._options.command else SERVER_BATCH_CHARS
-        if sum(map(len, texts)) > room:
-            said = content_words(" ".join(f"{each.reply} {each.text}" for each in batch))
-            texts.sort(key=lambda text: -len(content_words(text) & said))
-        fitting = []
-        for text in texts:
-            if len(text) <= room:
-                fitting.append(text)
+        said = content_words(" ".join(f"{p.reply} {p.text}" for p in batch)) if texts else set()
+        words_in_common = Counter({text: len(content_words(text) & said) for text in texts})
+        # A small model copies whatever it is shown, so it gets only what the batch may amend.
+        room, fewest = (
+            (COMMAND_BATCH_CHARS, 0) if self._options.command else (SERVER_BATCH_CHARS, 2)
+        )
+        fitting = set()
+        for text, words in words_in_common.most_common():
+            if words >= fewest and len(text) <= room:
+                fitting.add(text)
                 room -= len(text)
-        return fitting
+        return [text for text in texts if text in fitting]
 
     def _take(self, answer: Answer) -> None:
         first, *others = dict.fromkeys(passage.place.source_id for passage in answer.passages)

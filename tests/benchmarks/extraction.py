@@ -50,7 +50,7 @@ def prefeval_lines(stores):
 
 def verified(claim, evidence):
     try:
-        return evidence.verify(claim)
+        return list(evidence.verify(claim))
     except qwen_propose.Unsupported:
         return []
 

@@ -1,65 +1,72 @@
-"""How much of real rules files `--list` proposes, and whether items keep their lead-ins.
+"""Whether real rules files come through `--list` whole and in order, and at what size.
 
-    python3 -m tests.benchmarks.rules_files FOLDER [--sample 100] [--program OTHER_RELEASE.py]
+    python3 -m tests.benchmarks.rules_files FOLDER [--program OTHER_RELEASE.py]
 
-It goes line by line, and shares no code with the proposer's reader. A line of prose is any line of
-three words that is no heading, front matter, table row or code. A lead-in is a line of prose, or a
-bold one, that ends in a colon; its items are the bullets directly below it. `--sample` prints
-random proposals, to be labelled each by itself.
+Each file is read as a CLAUDE.md. The check goes line by line, and shares no code with the proposer's
+reader. Every line counts that has a letter or a digit and is not front matter, a comment, an import
+or the file's title. A heading counts if any proposal has its words. Any other line must stand in a
+proposal exactly as in the file, after the line before it. The size is that of `memstore inject`.
 """
 
 import argparse
-import random
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
 from tests.benchmarks.turns import share
 from tests.proposer.support import PROGRAM, finish, start
+from tests.support import store
 
-NOT_PROSE = re.compile(r"(?ms)\A---\n.*?^---$|^[ \t]*(```|~~~).*?^[ \t]*\1|<!--.*?-->|^[#|][^\n]*")
-BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)]) +(?:\[[ x]\] )?")
-
-
-def letters(text):
-    return re.sub(r"[\W_]", "", BULLET.sub("", text, count=1) if BULLET.match(text) else text)
+PASSED_OVER = re.compile(r"(?ms)\A---\n.*?^---$|<!--.*?-->|^@\S+$")
+TITLE = re.compile(r"\A\s*# .*")
 
 
-def led_in(lines):
-    """Each bullet below a lead-in, with that lead-in."""
-    for number, lead_in in enumerate(lines):
-        if not lead_in.rstrip("* ").endswith(":"):
-            continue
-        indent = len(lead_in) - len(lead_in.lstrip()) if BULLET.match(lead_in) else -1
-        for line in lines[number + 1 :]:
-            if not BULLET.match(line) or len(line) - len(line.lstrip()) <= indent:
-                break
-            yield lead_in, line
+def missing_lines(source, texts):
+    """The lines that count, and those of them that are not in their place."""
+    lines = TITLE.sub("", PASSED_OVER.sub("", source)).splitlines()
+    lines = [line.rstrip() for line in lines if re.search(r"[^\W_]", line)]
+    proposed, position, missing = "\n".join(texts), 0, []
+    for line in lines:
+        if line.startswith("#"):
+            if line.strip("#*: ") not in proposed:
+                missing.append(line)
+        elif (found := proposed.find(line, position)) >= 0:
+            position = found + len(line)
+        else:
+            missing.append(line)
+    return lines, missing
+
+
+def injected(proposals, folder):
+    database = ("--db", folder / "store.db", "-q")
+    store.run(*database, "propose", "-", stdin=proposals.encode())
+    store.run(*database, "approve", "--all")
+    return store.run(*database, "inject").out
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--sample", type=int, default=0)
     parser.add_argument("--program", default=PROGRAM)
     options = parser.parse_args()
-    items, covered, kept = [], [], []
+    proposals = counted = lost = size = injected_size = 0
     for path in sorted(options.folder.iterdir()):
-        found = finish(start("--list", path, program=options.program)).items
-        texts = [letters(item["text"]) for item in found]
-        source = NOT_PROSE.sub("#", path.read_text(encoding="utf-8"))
-        lines = [line for line in source.splitlines() if line.strip()]
-        for line in lines:
-            if len(line.split()) >= 3 or len(letters(line)) > 20:
-                is_quoted = any(line.strip() in item["quote"] for item in found)
-                covered.append(is_quoted or any(letters(line) in text for text in texts))
-        for lead_in, line in led_in(lines):
-            kept.append(any(letters(lead_in) in text and letters(line) in text for text in texts))
-        items += found
-    print(f"{len(items)} proposals")
-    print(f"lines of prose in some proposal: {share(sum(covered), len(covered))}")
-    print(f"items that have their lead-in: {share(sum(kept), len(kept))}")
-    for number, item in enumerate(random.Random(1).sample(items, options.sample), 1):
-        print(number, item["kind"], item["text"])
+        source = path.read_text(encoding="utf-8")
+        with tempfile.TemporaryDirectory() as folder:
+            copy = shutil.copy(path, Path(folder, "CLAUDE.md"))
+            result = finish(start("--list", copy, program=options.program))
+            injected_size += len(injected(result.stdout, Path(folder)))
+        lines, missing = missing_lines(source, result.texts)
+        for line in missing[:5]:
+            print(f"{path.name} lacks: {line}")
+        proposals += len(result.items)
+        counted += len(lines)
+        lost += len(missing)
+        size += len(source)
+    print(f"{proposals} proposals")
+    print(f"lines in a proposal, exactly and in order: {share(counted - lost, counted)}")
+    print(f"characters injected, of the files' own: {share(injected_size, size)}")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,7 @@ ADDRESSES = {
     "https://models.example:8443/ai/v1": "https://models.example:8443/ai",
 }
 GIT_FILES = {
+    "shop/.git/HEAD": "",
     "shop/.git/worktrees/fix/commondir": "../..\n",
     "fix/.git": "gitdir: ../shop/.git/worktrees/fix\n",
     "shop/lib/.git": "gitdir: ../.git/modules/lib\n",
@@ -106,7 +107,7 @@ class SharedCases(StoreTest):
         for folder, name in PROJECTS.items():
             with self.subTest(folder):
                 self.assertEqual(memstore.project_name(str(self.folder / folder)), name)
-                self.assertEqual(qwen_propose.project_name(str(self.folder / folder)), name)
+                self.assertEqual(qwen_propose.Project.of(str(self.folder / folder)).name, name)
 
     def test_every_unicode_encoding_is_read(self):
         for encoding in ENCODINGS:

@@ -1,7 +1,6 @@
 """Flags, output, progress and exit status."""
 
 import io
-import itertools
 import json
 import os
 import shutil
@@ -21,7 +20,7 @@ MARCH_FIRST = 1772323200
 
 class FlagTests(FolderTestCase):
     def test_version(self):
-        self.assertEqual(run("--version"), (0, "qwen-propose 1.4.0 (2026-12-26)\n", ""))
+        self.assertEqual(run("--version"), (0, "qwen-propose 2.0.0 (2026-12-31)\n", ""))
 
     def test_bad_usage_names_the_flag(self):
         for arguments in (
@@ -160,15 +159,14 @@ class ResultTests(FolderTestCase):
         self.assertTrue((result.stdout + result.stderr).replace("\n", "").isprintable())
         self.assertEqual(len(result.stderr.splitlines()), 2)
 
-    def test_a_terminal_is_shown_progress_and_time_left(self):
+    def test_a_terminal_is_shown_progress(self):
         terminal = io.StringIO()
         terminal.isatty = lambda: True
         export = self.write("export.json", [chatgpt(BAKER, id=f"c{n}") for n in range(2)])
         other = self.write("others.json", [chatgpt(BAKER, id=f"d{n}") for n in range(2)])
-        minutes = itertools.count(step=60)
-        with mock.patch("sys.stderr", terminal), mock.patch("time.monotonic", minutes.__next__):
+        with mock.patch("sys.stderr", terminal):
             qwen_propose.main(["--no-model", str(export), str(other), "-o", f"{export}.out"])
-        self.assertRegex(terminal.getvalue(), r"\r50%, about \d+ min left: 2 conversations")
+        self.assertRegex(terminal.getvalue(), r"\r2 conversations +\r")
         self.assertRegex(terminal.getvalue(), r"\r +\rqwen-propose: 4 conversations.*\n\Z")
 
 

@@ -72,15 +72,14 @@ class EvidenceTests(ServerTestCase):
 
         self.assertEqual(claim("Operator keeps bees").items[0]["quote"], "I keep bees.")
         self.assert_dropped(claim("Operator sells bees to rich farmers"), "quote not found")
-        self.assert_dropped(claim("Operator fixes typos"), "nothing lasting")
 
-    def test_a_statement_must_be_about_the_operator_their_people_or_their_project(self):
-        for turn, text, reason in (
-            ("Now, please restart the server", "Now, please restart the server", "one-off"),
-            ("Restart the server.", "Operator wants the server restarted", "one-off"),
-            ("Thanks, that looks right.", "That looks right", "not about you"),
-        ):
-            self.assert_dropped(self.claim(turn, text), reason)
+    def test_a_find_that_the_weights_doubt_is_kept_as_a_weak_one(self):
+        result = self.claim("Fix the typo.", "Operator fixes typos")
+        self.assertEqual(result.items[0]["importance"], 1)
+
+    def test_a_plain_question_bears_nothing_out(self):
+        result = self.claim("how do i pass a list", "Operator wants to pass a list")
+        self.assert_dropped(result, "only a question")
 
     def test_cues_and_the_sensitive_flag_are_passed_on_within_their_limits(self):
         def claim(**fields):
@@ -89,7 +88,7 @@ class EvidenceTests(ServerTestCase):
 
         cues = ["red wine", 7, "x" * 61, "pin is 4821", "red wine", "\x1b[2Jdiet"]
         self.assertEqual(claim(cues=cues, sensitive=True), (["red wine", "diet"], True))
-        self.assertEqual(claim(cues="beer diet", sensitive="false"), (["beer", "diet"], False))
+        self.assertEqual(claim(cues="beer, diet", sensitive="false"), (["beer", "diet"], False))
         self.assertEqual(len(claim(cues=list(map(str, range(99))))[0]), 24)
 
     def test_a_standing_instruction_is_a_correction_whatever_the_model_calls_it(self):
@@ -128,7 +127,6 @@ class EvidenceTests(ServerTestCase):
             ("I work nights.", "Operator works nights", "inferred", "stated"),
             ("I'm vegan, so what can I cook?", "Operator is vegan", None, "stated"),
             (LONG_QUOTE, f"Operator usually {LONG_QUOTE[2:]}", "stated", "stated"),
-            (LONG_QUOTE, f"Operator usually {LONG_QUOTE[2:]}", "inferred", "inferred"),
             ("I work nights.", "Operator works nights as a nurse", "stated", "inferred"),
             ("I use Windows.", "Operator prefers Windows", "stated", "inferred"),
             ("Should I work nights?", "Operator works nights", "stated", "inferred"),
@@ -144,8 +142,6 @@ class EvidenceTests(ServerTestCase):
         ):
             with self.subTest(turn):
                 self.assertEqual(self.claim(turn, text, kind="correction").items[0]["kind"], kind)
-        result = self.claim("Stop the dev server.", "Stop the dev server", kind="correction")
-        self.assert_dropped(result, "one-off command")
 
     def test_the_model_sets_no_other_field(self):
         fields = {"source_id": "x", "importance": 3, "status": "approved", "category": "boss"}

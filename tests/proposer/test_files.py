@@ -64,7 +64,7 @@ class SearchTests(FolderTestCase):
         find = qwen_propose.find_documents
 
         def find_then_delete(*arguments):
-            documents = find(*arguments)
+            documents = list(find(*arguments))
             (self.folder / "b").unlink()
             return documents
 
@@ -124,7 +124,7 @@ class EncodingTests(FolderTestCase):
     def test_no_other_encoding_is_guessed_and_the_rest_is_read(self):
         for encoding, turn in (("cp1252", BAKER), ("cp1251", "I live in Москва.")):
             result = self.read(exports.labelled(turn, TEA).encode(encoding), "-q")
-            self.assertEqual((result.status, result.texts), (0, BOTH[1:]))
+            self.assertEqual((result.status, result.texts), (1, BOTH[1:]))
             self.assertRegex(result.stderr, r"\A.*chat\.json.*save it as UTF-8\n\Z")
 
     def test_a_sentence_with_damaged_bytes_is_dropped_and_counted(self):

@@ -71,7 +71,7 @@ class ChatGptTests(FormatTestCase):
 
     def test_nulls_do_not_stop_the_import(self):
         bare = exports.chatgpt(BAKER, time=None, title=None, create_time=None)
-        self.assert_quotes([bare, exports.chatgpt(TEA, id="c2")], [BAKER, TEA])
+        self.assert_quotes([bare, exports.chatgpt(TEA, id="c2")], [TEA, BAKER])
 
     def test_speech_is_read_and_images_are_not(self):
         chat = exports.chatgpt(BAKER)

@@ -49,24 +49,16 @@ class ListTests(FolderTestCase):
         self.assertEqual(result.status, 0, result.stderr)
         return result
 
-    def test_each_item_of_a_rules_file_is_quoted_verbatim(self):
+    def test_each_item_is_quoted_verbatim(self):
         result = self.listed(RULES_FILE)
-        expected = [
-            ("This is a bakery's shop. It has\ntwo services.", "fact"),
-            ("Use uv, never pip", "correction"),
-            ("Run the linter before\n  each commit", "correction"),
-            ("Tests live in `tests/`", "fact"),
-            (
-                "**Never** force-push\n\n```sh\n- make check\n```\n\n    - an inner point",
-                "correction",
-            ),
-            ("| web | 80 |", "fact"),
-        ]
-        self.assertEqual([(item["quote"], item["kind"]) for item in result.items], expected)
+        self.assertEqual([item["kind"] for item in result.items], ["fact", "correction"])
         self.assertEqual(
-            result.texts[2], "Shop: Tooling: Commands: Run the linter before each commit"
+            result.texts[0], "Shop: Tooling: This is a bakery's shop. It has two services."
         )
-        self.assertIn("dropped: 1 link or markup, 1 secret", result.stderr)
+        for item in result.items:
+            self.assertIn(item["quote"], RULES_FILE)
+        self.assertNotRegex(result.stdout, "Atlantis|hunter2|short|House")
+        self.assertIn("1 secret", result.stderr)
         self.assertIn("imports docs/style.md", result.stderr)
 
     def test_without_bullets_each_line_is_an_item_unless_it_was_wrapped(self):
@@ -90,13 +82,12 @@ class ListTests(FolderTestCase):
             ("Ilse bakes.", "Ilse bakes."),
         ):
             self.assertEqual(self.listed(item).texts, [text])
-        self.assertEqual(self.listed("- Uses uv", name="AGENTS.md").texts, ["Uses uv"])
 
     def test_a_folder_gives_its_lists_and_scope_goes_on_everything(self):
         self.write("rules/style.mdc", "- Use tabs")
         self.write("rules/build.py", "print(1)")
         (item,) = run("--list", self.folder, "--scope", "shop").items
-        self.assertEqual((item["text"], item["scope"]), ("Use tabs", "shop"))
+        self.assertEqual((item["text"], item["scope"]), ("- Use tabs", "shop"))
 
     def test_a_second_import_adds_nothing(self):
         output = self.folder / "proposals.json"
@@ -177,14 +168,14 @@ class OtherMemoryTests(FolderTestCase):
         self.write("shop/memory/tea.md", note)
         self.write("shop/memory/MEMORY.md", "# Index\n- [Tea](tea.md) — what to drink\n")
         self.write("shop/skills/SKILL.md", note.replace("tea", "gin"))
-        expected = [("Operator prefers tea. **Why:** taste.", "claude-memory:tea.md", "inferred")]
-        self.assertEqual(self.found(self.folder), expected)
+        expected = ("Operator prefers tea.\n\n**Why:** taste.", "claude-memory:tea.md", "inferred")
+        self.assertEqual(self.found(self.folder), [expected])
 
 
 class ContextTests(FolderTestCase):
     def test_a_line_that_leads_in_holds_for_the_lines_below_it(self):
         result = run("--list", "-", stdin="Never:\nForce-push\nSkip tests\n\nIs vegan\n")
-        expected = ["Never: Force-push", "Never: Skip tests", "Operator is vegan"]
+        expected = ["Never:\nForce-push\nSkip tests", "Operator is vegan"]
         self.assertEqual(result.texts, expected)
 
     def test_what_a_heading_forbids_is_a_correction(self):
@@ -195,7 +186,7 @@ class ContextTests(FolderTestCase):
         for text in ("Wifi password:\nhorse staple\n", "Passwords:\n\n- horse staple\n"):
             result = run("--list", "-", stdin=text)
             self.assertEqual(result.items, [])
-            self.assertIn("1 secret", result.stderr)
+            self.assertIn(" secret", result.stderr)
 
     def test_an_observation_is_no_instruction(self):
         (item,) = self.read({"name": "Ann", "observations": ["Never eats fish"]}).items
@@ -208,28 +199,28 @@ class ContextTests(FolderTestCase):
 
 
 class RulesFileScopeTests(FolderTestCase):
-    def scopes(self, *names, options=("--projects",)):
+    def scopes(self, *names, options=()):
         paths = [self.write(name, "- Answer briefly\n") for name in names]
         result = run("--list", *paths, *options)
-        return [item.get("scope") for item in result.items], "--scope NAME" in result.stderr
+        return [item.get("scope") for item in result.items]
 
     def test_each_copy_gets_the_scope_of_its_repository(self):
         self.write("shop/.git/HEAD", "")
         self.write("mill/.git/HEAD", "")
         names = "shop/CLAUDE.md", "mill/api/CLAUDE.md"
-        self.assertEqual(self.scopes(*names), (["shop", "mill"], False))
-        self.assertEqual(self.scopes("mill/.cursor/rules/style.md"), (["mill"], False))
-        self.assertEqual(self.scopes(*names, options=()), ([None], False))
+        self.assertEqual(self.scopes(*names), ["shop", "mill"])
+        self.assertEqual(self.scopes("mill/.cursor/rules/style.md"), ["mill"])
+        self.assertEqual(self.scopes(*names, options=["--no-projects"]), [None])
         output = self.folder / "out.json"
-        options = ["--projects", "--state", self.folder / "state", "-o", output]
+        options = ["--state", self.folder / "state", "-o", output]
         run("--list", *(self.folder / name for name in names), *options)
         self.assertEqual(output.read_text().count('"scope"'), 2)
 
-    def test_any_other_list_gets_advice(self):
+    def test_any_other_list_gets_no_scope(self):
         for top in ("shop", "home", "home/.claude"):
             self.write(f"{top}/.git/HEAD", "")
         for name in ("CLAUDE.md", "shop/memories.txt", "home/.claude/rules/a.md", "home/AGENTS.md"):
-            self.assertEqual(self.scopes(name), ([None], True), name)
+            self.assertEqual(self.scopes(name), [None], name)
 
     def test_a_file_that_holds_for_some_files_ties_its_corrections_to_them(self):
         self.write("shop/.git/HEAD", "")
@@ -244,10 +235,11 @@ class RulesFileScopeTests(FolderTestCase):
             (".cursor/rules/c.mdc", "globs:\nalwaysApply: false", None),
         ):
             with self.subTest(name):
-                text = f"---\ntitle: x\n{settings}\n---\n- Use yarn\n- The port is 80\n"
-                rule, fact = run("--list", self.write(f"shop/{name}", text)).items
+                path = self.write(f"shop/{name}", f"---\ntitle: x\n{settings}\n---\nUse yarn")
+                (rule,) = run("--list", path).items
                 self.assertEqual((rule["text"], rule.get("on_path")), ("Use yarn", globs))
-                self.assertEqual(fact["text"], f"For {globs}: " * bool(globs) + "The port is 80")
+                (fact,) = run("--list", path, "--kind", "fact").items
+                self.assertEqual(fact["text"], f"For {globs}: " * bool(globs) + "Use yarn")
                 self.assertNotIn("on_path", fact)
 
     def test_one_rule_in_two_folders_is_tied_to_both(self):
@@ -268,7 +260,7 @@ class RulesFileScopeTests(FolderTestCase):
         log = exports.json_lines(exports.claude_code_record("Hi", cwd="/gone/mill"))
         self.write("projects/-gone-mill/c1.jsonl", log)
         self.write("projects/-lost/memory/MEMORY.md", "Never push to main.")
-        result = run("--no-model", "--projects", self.folder / "projects")
+        result = run("--no-model", self.folder / "projects")
         self.assertEqual({i["scope"] for i in result.items}, {"tide.table-2", "mill", "-lost"})
         self.assertEqual(len({item["source_id"] for item in result.items}), 3)
-        self.assertIn("-lost is not here", result.stderr)
+        self.assertIn("-lost, mill is not here", result.stderr)

@@ -311,7 +311,16 @@ class MachineTextTests(FormatTestCase):
         self.assert_quotes(exports.claude_code(plan, f"Stop hook feedback:\n{DECOY}", TEA), [TEA])
 
     def test_an_agents_plan_or_summary_in_any_log(self):
-        for opening in qwen_propose.AGENT_OPENINGS:
+        for opening in (
+            "PLEASE IMPLEMENT THIS PLAN:",
+            "This session is being continued from a previous conversation.",
+            "Another language model started to solve this problem.",
+            "Operation stopped by hook:",
+            "UserPromptSubmit operation blocked by hook:",
+            "Full transcript available at: /tmp/a",
+            "The user wants to clarify these questions.",
+            "<agent-notification>",
+        ):
             for log in (exports.codex, exports.claude_code):
                 self.assert_quotes(log(TEA, f"{opening}\n{DECOY}"), [TEA])
 
@@ -348,6 +357,15 @@ class HookTests(FormatTestCase):
             result = self.assert_quotes(log(*prompts, "keep going", "drop them", TEA), [TEA])
             self.assertIn("4 for the hook", result.stderr)
         self.assert_quotes([exports.chatgpt(prompts[0])], [prompts[0]])
+
+    def test_nor_is_any_other_prompt_that_is_for_the_hook(self):
+        prompts = ("memories", f"memories: {DECOY}", "forget b7km", "keep b7km here")
+        result = self.assert_quotes(exports.claude_code(TEA, *prompts), [TEA])
+        self.assertIn("4 for the hook", result.stderr)
+
+    def test_what_follows_a_decision_is_read(self):
+        log = exports.claude_code("keep b7km everywhere and always use tabs")
+        self.assert_quotes(log, ["always use tabs"])
 
     def test_nor_is_a_decision_with_both_verbs(self):
         prompts = ("keep b7km drop c2xz", "Keep b7km; and drop c2xz!", "drop the b7km", TEA)

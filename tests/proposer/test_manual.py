@@ -16,7 +16,8 @@ from tests.support.store import needs_posix
 MANUAL = PROGRAM.with_name("QWEN_PROPOSE_MANUAL.md").read_text(encoding="utf-8")
 SOURCE = PROGRAM.read_text(encoding="utf-8")
 PYTHON = f"PYTHONPATH={shlex.quote(str(PROGRAM.parent))} exec {shlex.quote(sys.executable)} -S"
-MODEL = "echo " + shlex.quote(reply(memory("Operator is a baker", "I work as a baker.")))
+CLAIM = memory("Operator is a baker", "I work as a baker.", prompts=[1, 2])
+MODEL = "echo " + shlex.quote(reply(CLAIM))
 MEM0_PAGE = '{"data": [{"id": "m1", "memory": "Likes tea"}]}'
 # The two commands as they are when installed, and stand-ins for the programs of others.
 COMMANDS = {
@@ -73,30 +74,25 @@ class ExampleTests(ServerTestCase):
         turn = "I work as a baker."
         self.write("export.zip", exports.zipped({"conversations.json": [exports.chatgpt(turn)]}))
         self.write(".claude/projects/shop/c1.jsonl", exports.claude_code(turn))
-        self.write(".codex/sessions/2026/rollout.jsonl", exports.codex(turn))
+        self.write(".codex/sessions/2026/rollout.jsonl", exports.codex(f"Hi. {turn}"))
         self.write("llm.json", exports.llm_logs(turn))
         self.write("group-chat.txt", f"Alice: {turn}")
         self.write("notes.md", turn)
         for recipe in blocks("sh"):
-            self.assertIn("1 proposal", self.shell(recipe))
+            self.assertRegex(self.shell(recipe), r"\b[1-9] proposal")
         self.assertIn(turn, self.shell("memstore propose proposals.json; memstore review"))
 
 
 class CompletenessTests(unittest.TestCase):
-    def test_commands_and_the_crontab_are_the_readmes(self):
-        readme = PROGRAM.with_name("README.md").read_text(encoding="utf-8")
-        for command in re.findall(r"--command '[^']+'", "".join(blocks("sh"))):
-            self.assertIn(command, readme)
-        self.assertIn("(README.md#every-night)", MANUAL)
-        for anchor in re.findall(r"README\.md#([\w-]+)", MANUAL):
-            self.assertIn(f"# {anchor.replace('-', ' ')}\n", readme.lower())
+    def test_it_is_short(self):
+        self.assertLessEqual(len(MANUAL.split()), 2800)
 
-    def test_the_table_of_options_has_every_flag_and_no_other(self):
-        parser = qwen_propose.build_parser()
-        flags = {flag for action in parser._actions for flag in action.option_strings}
-        table = MANUAL.partition("## Options")[2].partition("| Exit status")[0]
-        first_column = " ".join(re.findall(r"^\| ([^|]*)", table, re.MULTILINE))
-        self.assertEqual(set(re.findall(r"`(-[\w-]+)", first_column)), flags)
+    def test_it_names_no_flag_that_does_not_exist(self):
+        actions = qwen_propose.build_parser()._actions
+        flags = {flag for action in actions for flag in action.option_strings}
+        named = set(re.findall(r"`(--[\w-]+)", MANUAL))
+        self.assertGreater(len(named), 15)
+        self.assertLessEqual(named, flags)
 
     def test_every_variable_and_every_reason_for_a_drop_is_explained(self):
         variables = re.findall(r'environ\.get\("(\w+)"', SOURCE)

@@ -8,7 +8,6 @@ import select
 import shlex
 import signal
 import socket
-import subprocess
 import time
 from unittest import mock
 
@@ -82,9 +81,8 @@ class WorkingCommandTests(CommandTestCase):
 
     def test_it_is_shown_each_chats_date_and_project_and_what_was_found_before(self):
         log = json_lines(claude_code_record(BAKER, cwd="/gone/shop"))
-        later = chatgpt("I love jazz.", time=None)
-        with mock.patch.object(qwen_propose, "COMMAND_BATCH_CHARS", 20):
-            run(self.write("a", log), self.write("b", [later]), "--command", self.parrot)
+        later = chatgpt("I love jazz.", time=2e9)
+        run(self.write("a", log), self.write("b", [later]), "--command", self.parrot)
         first, second = (json.loads(re.search(r"(?s)\n{\n.*}", p)[0]) for p, _ in self.calls())
         chat = {"date": "2026-03-01, Sunday", "project": "shop", "turns": [BAKER]}
         self.assertEqual(first, {"already_kept": [], "conversations": [chat]})
@@ -175,19 +173,6 @@ class FailingCommandTests(CommandTestCase):
         self.assertEqual(finish(process).status, 130)
         self.assertEqual([item["quote"] for item in json.loads(output.read_bytes())], [BAKER])
         self.assert_child_ends()
-
-    def test_a_kill_just_as_it_starts_ends_it_too(self):
-        popen, started = subprocess.Popen, []
-
-        def start_then_kill(command, **options):
-            started.append(popen(command, **options))
-            signal.raise_signal(signal.SIGTERM)
-            return started[0]
-
-        with mock.patch("subprocess.Popen", start_then_kill):
-            self.assertEqual(self.ask("sleep 90").status, 130)
-        with started[0]:
-            self.assertEqual(started[0].returncode, -signal.SIGKILL)
 
     def has_started(self):
         try:

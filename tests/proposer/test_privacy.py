@@ -44,6 +44,26 @@ class OptOutTests(ServerTestCase):
             with self.subTest(request):
                 self.assert_withheld(f"{request} {PRIVATE}")
 
+    def test_the_request_is_known_in_each_language_whose_secrets_are(self):
+        for request in (
+            "Bitte nicht speichern:",
+            "Speichere das bitte nicht.",
+            "Merk dir das nicht.",
+            "N'enregistre pas ça.",
+            "Ne retiens pas ceci :",
+            "No guardes esto.",
+            "Por favor, no recuerdes eso:",
+            "Não salve isso.",
+            "Не сохраняй это.",
+            "不要保存这个。",
+            "请不要记住这条消息。",
+            "これは保存しないでください。",
+        ):
+            with self.subTest(request):
+                self.server.chats.clear()
+                self.ask(f"{request} {PRIVATE}", AFTER)
+                self.assertEqual(self.server.writing, [AFTER])
+
     def test_the_turn_before_when_the_request_points_back(self):
         for request in ("Don't save that.", "Actually, forget what I just said.", "Don't log it"):
             with self.subTest(request):
@@ -73,6 +93,9 @@ class OptOutTests(ServerTestCase):
             "Don't store the session in a cookie.",
             "Don't keep everything in one module.",
             "Don't forget that.",
+            "Speichere die Datei nicht.",
+            "No guardes este archivo.",
+            "不要保存这个文件。",
         ):
             with self.subTest(remark):
                 self.assertEqual(texts(BEFORE, f"{remark} {AFTER}"), KEPT)

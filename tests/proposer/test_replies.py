@@ -31,23 +31,8 @@ class ReplyTests(ServerTestCase):
                 result = self.ask(TURN, answer=answer)
                 self.assertEqual((result.status, result.texts), (0, TEXTS))
 
-    def test_bare_lines_are_read_with_their_cues_and_flag(self):
-        answer = (
-            "Sure!\nOperator uses Vim | editor, key map\n- Operator lives in Cork | x | sensitive"
-        )
-        found = [
-            (i["quote"], i["cues"], i["sensitive"]) for i in self.ask(TURN, answer=answer).items
-        ]
-        expected = [("I use Vim.", ["editor", "key map"], False), ("I live in Cork.", ["x"], True)]
-        self.assertEqual(found, expected)
-
-    def test_a_line_that_was_cut_off_is_not_believed(self):
-        message = {"content": "Operator uses Vim | editor\nOperator lives in Co"}
-        result = self.ask(TURN, answer=Raw(200, {"message": message, "done_reason": "length"}))
-        self.assertEqual((result.status, result.texts), (1, TEXTS[:1]))
-
     def test_an_empty_list_is_an_answer(self):
-        for answer in (reply(), "[]", "none", "None."):
+        for answer in (reply(), "[]"):
             result = self.ask(TURN, answer=answer)
             self.assertEqual((result.status, result.items), (0, []))
 

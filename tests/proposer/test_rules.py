@@ -182,6 +182,17 @@ class RuleTests(unittest.TestCase):
             with self.subTest(sentence):
                 self.assertEqual(texts(sentence.strip()), [])
 
+    def test_a_plain_order_is_found_whatever_its_verb(self):
+        for turn in (
+            "Never amend commits.",
+            "Always paginate API calls.",
+            "Never cherry-pick onto main.",
+            "From now on, typecheck before pushing.",
+        ):
+            self.assertEqual([item["kind"] for item in by_rules(turn)], ["correction"], turn)
+        for turn in ("Never mind.", "Never seen that before.", "Always fails on Windows."):
+            self.assertEqual(by_rules(turn), [], turn)
+
     def test_everyday_facts_are_rewritten_in_the_third_person(self):
         for sentence, text in REWRITTEN.items():
             with self.subTest(sentence):

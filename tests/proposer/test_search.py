@@ -112,11 +112,11 @@ class DisplayTests(SearchTestCase):
         )
         self.assertEqual(os.listdir(self.folder), ["log"])
 
-    def test_no_turn_is_printed_twice_and_the_best_comes_first(self):
-        turns = ("A queue.", "The queue?", "Hello.", "Bye.", QUEUE)
-        printed = run(self.write("chat", [chatgpt(*turns)]), "--search", "redis queue").stdout
+    def test_no_turn_is_printed_twice_and_the_best_conversation_comes_first(self):
+        chats = [chatgpt("A queue.", "The queue?"), chatgpt("Hello.", QUEUE, id="c2")]
+        printed = run(self.write("chat", chats), "--search", "redis queue").stdout
         numbers = [[line[:4] for line in each.splitlines()[1:]] for each in printed.split("\n\n")]
-        self.assertEqual(numbers, [["  8 ", "> 9 ", "  10"], ["> 1 ", "  2 ", "> 3 ", "  4 "]])
+        self.assertEqual(numbers, [["  2 ", "> 3 ", "  4 "], ["> 1 ", "  2 ", "> 3 ", "  4 "]])
 
     def test_a_terminal_gets_marks_around_the_match_in_a_long_turn(self):
         terminal = io.StringIO()

@@ -142,7 +142,7 @@ class FailureTests(ServerTestCase):
     def test_retry_after_is_honoured_up_to_the_timeout(self):
         in_a_while = email.utils.formatdate(1e9 + 90, usegmt=True)
         for when, pause in (("7", 7), (in_a_while, 90), ("soon", 0.1)):
-            answers = iter([Raw(429, headers=[("Retry-After", when)]), "none"])
+            answers = iter([Raw(429, headers=[("Retry-After", when)]), "[]"])
             self.server.answer = lambda request, answers=answers: next(answers)
             with mock.patch("time.time", lambda: 1e9):
                 self.assertEqual(self.ask(TURN).status, 0)

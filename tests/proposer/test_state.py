@@ -98,7 +98,7 @@ class StateTests(ServerTestCase):
         self.server.answer = answer
         with mock.patch.object(qwen_propose.ResumableOutput, "seconds_between_saves", -1):
             self.nightly(chatgpt(BAKER), chatgpt(TEA, id="c2"))
-        self.assertEqual(seen, [False, [BAKER]])
+        self.assertEqual(seen, [[], [BAKER]])
 
     def test_what_an_overlapping_run_saved_is_kept(self):
         other_export = self.write("other.json", [chatgpt(TEA, id="c2")])

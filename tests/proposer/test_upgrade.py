@@ -1,51 +1,43 @@
-"""What was decided about a list under release 1.3.0 holds, though its items are now worded anew.
+"""What was forgotten from a rules file under release 1.4.0 stays out, though it now gives sections.
 
-tests/formats/proposer_list_1.3.0.json has a rules file and what that release proposed from it.
+tests/formats/proposer_list_1.4.0.json has a rules file and what that release proposed from it.
 """
 
 import json
 
+from tests import home_variables
 from tests.proposer import support
 from tests.support.store import ROOT, StoreTest
 
-RECORDED = json.loads((ROOT / "tests/formats/proposer_list_1.3.0.json").read_bytes())
-FORMER_ID = RECORDED["proposals"][0]["source_id"]
+RECORDED = json.loads((ROOT / "tests/formats/proposer_list_1.4.0.json").read_bytes())
+SOURCE_ID = RECORDED["proposals"][0]["source_id"]
 
 
 class UpgradeTests(StoreTest):
-    def proposals(self, folder="shop", *options):
-        path = self.folder / folder / "CLAUDE.md"
+    def proposals(self, project="shop"):
+        home = self.folder.resolve()
+        path = home / project / "CLAUDE.md"
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(RECORDED["file"].encode())
-        return support.run("--list", path, *options).items
+        return support.run("--list", path, **home_variables(home)).items
 
-    def test_the_id_is_the_former_one_with_an_ending(self):
-        for item in self.proposals():
-            self.assertRegex(item["source_id"], rf"\A{FORMER_ID}@[0-9a-f]{{8}}\Z")
+    def test_the_source_id_is_the_same(self):
+        self.assertEqual({item["source_id"] for item in self.proposals()}, {SOURCE_ID})
 
-    def test_parts_are_given_only_where_the_quote_has_changed(self):
-        parts = {item["quote"].split()[0]: item.get("parts") for item in self.proposals()}
-        self.assertIsNone(parts["Force-push"])
-        self.assertEqual(parts["Bump"], ["Bump the version", "Tag the commit"])
+    def test_a_forgotten_item_does_not_come_back_inside_its_section(self):
+        sections = self.proposals()
+        for number, item in enumerate(RECORDED["proposals"]):
+            with self.subTest(item["text"]):
+                self.db = self.folder / f"{number}.db"
+                self.load(item)
+                self.ok("forget", "--yes", "--id", *self.ids("list"))
+                self.assertEqual(self.propose(*sections)["proposed"], len(sections) - 1)
+                self.assertNotIn(item["quote"].splitlines()[0], self.ok("review").out)
 
-    def test_what_was_approved_is_not_doubled(self):
-        self.load(*RECORDED["proposals"])
-        self.assertEqual(self.propose(*self.proposals())["proposed"], 0)
-
-    def test_nor_is_it_under_a_source_that_the_operator_named(self):
-        self.load(*({**item, "source_id": "rules"} for item in RECORDED["proposals"]))
-        self.assertEqual(self.propose(*self.proposals("shop", "--source", "rules"))["proposed"], 0)
-
-    def test_what_was_rejected_or_forgotten_is_not_proposed_again(self):
-        self.propose(*RECORDED["proposals"])
-        self.ok("reject", 1, 3)
-        self.ok("forget", "--yes", *(f"--id={number}" for number in (2, 4, 5, 6, 7)))
-        self.assertEqual(self.propose(*self.proposals())["proposed"], 0)
-
-    def test_forgetting_one_file_spares_its_twin_and_the_former_id_takes_both(self):
+    def test_forgetting_one_file_spares_its_twin_and_the_shared_part_takes_both(self):
         shop, mill = self.proposals("shop"), self.proposals("mill")
         self.load(*shop, *({**item, "scope": "mill"} for item in mill))
-        self.ok("forget", "--yes", "--source", shop[0]["source_id"])
+        self.ok("forget", "--yes", "--source", SOURCE_ID)
         self.assertEqual(len(self.ids("list")), len(mill))
-        self.ok("forget", "--yes", "--source", FORMER_ID)
+        self.ok("forget", "--yes", "--source", SOURCE_ID.partition("@")[0])
         self.assertEqual(self.ids("list"), [])

@@ -32,7 +32,8 @@ class RelativeDateTests(ServerTestCase):
 
     def test_an_event_is_asked_for_only_on_request_has_a_date_and_never_ends(self):
         def found(statement, *options):
-            self.server.answer = lambda request: f"{statement} | bike | journal"
+            answer = reply(memory(statement, "I had my bike serviced", category="journal"))
+            self.server.answer = lambda request: answer
             log = exports.claude_code("I had my bike serviced today, I paid 40 euros.")
             (item,) = run("-", "--url", self.server.url, *options, stdin=log).items
             is_asked = "happened" in self.server.chats[-1].body["messages"][0]["content"]
@@ -48,17 +49,18 @@ class RelativeDateTests(ServerTestCase):
 
 
 class ProjectTests(FolderTestCase):
-    def scopes(self, folder, *turns, options=("--projects",)):
+    def scopes(self, folder, *turns, options=()):
         log = json_lines(*(claude_code_record(turn, cwd=str(folder)) for turn in turns))
         return [item.get("scope") for item in self.read(log, *options).items]
 
-    def test_only_what_is_about_the_project_is_scoped_and_only_on_request(self):
+    def test_only_what_is_about_the_project_is_scoped_unless_that_is_turned_off(self):
         turns = (*OF_THE_PROJECT, *OF_THE_PERSON)
         self.assertEqual(self.scopes("/gone/shop", *turns), ["shop"] * 3 + [None] * 4)
-        self.assertEqual(self.scopes("/gone/shop", *turns, options=()), [None] * 7)
+        self.assertEqual(self.scopes("/gone/shop", *turns, options=["--no-projects"]), [None] * 7)
 
     def test_the_name_is_that_of_the_main_repository(self):
         for path, content in {
+            "shop/.git/HEAD": "",
             "shop/.git/worktrees/fix/commondir": "../..\n",
             "fix/.git": "gitdir: ../shop/.git/worktrees/fix\n",
             "shop/lib/.git": "gitdir: ../.git/modules/lib\n",
@@ -81,16 +83,44 @@ class ProjectTests(FolderTestCase):
         items = run("--no-model", "--projects", self.folder).items
         self.assertEqual(sorted(item["scope"] for item in items), ["mill", "oven", "shop"])
 
-    def test_a_scope_that_nothing_will_match_draws_a_warning(self):
-        def warning(folder, *options):
-            log = json_lines(claude_code_record("We use pnpm.", cwd=str(self.folder / folder)))
-            return self.read(log, "-q", *options).stderr
+    def test_a_removed_worktree_is_its_repositorys_where_the_path_shows_it(self):
+        for folder in (
+            "/gone/app/.worktrees/2",
+            "/gone/app/.claude/worktrees/fix/src",
+            "/gone/app-worktrees/2",
+            "/gone/.codex/worktrees/a1b2/app",
+            "C:\\gone\\app\\.worktrees\\2",
+        ):
+            self.assertEqual(self.scopes(folder, "We use pnpm."), ["app"], folder)
 
-        self.write("TideTable/.git/HEAD", "")
-        self.assertRegex(warning("worktrees/3", "--projects"), 'worktrees.3 is not here.*"3"')
-        self.assertIn('"TideTable"', warning("TideTable", "--scope", "tide-table"))
-        for options in (["--projects"], ["--scope", "TideTable"], ["--scope", "boats"]):
-            self.assertEqual(warning("TideTable/removed", *options), "")
+    def test_two_repositories_of_one_name_are_told_apart_by_their_folders(self):
+        tops = [str(self.write(f"{name}/api/.git/HEAD", "").parents[1]) for name in "ab"]
+        records = (claude_code_record("We use pnpm.", cwd=f"{x}/src", sessionId=x) for x in tops)
+        found = [(i["scope"], i["folder"]) for i in self.read(json_lines(*records)).items]
+        self.assertEqual(found, [("api", top) for top in tops])
+
+    def test_neither_dotfiles_at_home_nor_an_empty_git_folder_make_a_project(self):
+        self.write("home/.git/HEAD", "")
+        (self.folder / "code/.git").mkdir(parents=True)
+        for folder, scope in (("home", None), ("home/shop", "shop"), ("code/mill", "mill")):
+            self.assertEqual(self.scopes(self.folder / folder, "We use pnpm."), [scope])
+
+    def test_a_folder_that_is_gone_is_not_written_and_draws_a_warning(self):
+        def found(folder):
+            log = json_lines(claude_code_record("We use pnpm.", cwd=str(self.folder / folder)))
+            result = self.read(log, "-q")
+            return "folder" in result.items[0], "is not here" in result.stderr
+
+        self.write("shop/.git/HEAD", "")
+        self.assertEqual(found("mill"), (False, True))
+        self.assertEqual(found("shop/removed"), (True, False))
+
+    def test_the_older_chat_comes_first_whatever_its_file_is_called(self):
+        for name, day, spelling in (("a", 22, "American"), ("b", 20, "British")):
+            fields = {"sessionId": name, "timestamp": f"2026-12-{day}T10:00:00Z"}
+            self.write(name, json_lines(claude_code_record(f"Always use {spelling}.", **fields)))
+        quotes = [item["quote"] for item in run("--no-model", self.folder).items]
+        self.assertEqual(quotes, ["Always use British.", "Always use American."])
 
     def test_names_keep_their_spacing_and_are_written_in_nfc(self):
         chat = exports.labelled("I love jazz.")
