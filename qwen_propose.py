@@ -1982,7 +1982,7 @@ CODE_OR_COMMENT = re.compile(rf"(?P<kept>{FENCED.pattern})|{COMMENT.pattern.patt
 HIDDEN = element("private|memstore(?:-task)?")
 HEADING_MARKS = re.compile(r"^#+ *| #+$|^</.*|^<|>$")
 TAG = re.compile(r'</?[\w-]+(?: (?:if|when)="[^"<>]*")?>')
-UNDERLINED = re.compile(r"\n *[-=]{3,}$")
+AROUND_A_HEADING = re.compile(r"^#+ |\n *[-=]{3,}$")
 VERSION_LINE = re.compile(r"v\d+")  # As above Codex's memories.
 ANNOUNCES_A_LIST = pattern(
     r"\b(?:following|these|below|of this|(?:permission|approval) first)\b[^.]*\.(?: [^.]{1,20}\.)?$"
@@ -2070,18 +2070,21 @@ def fitted(items: Iterable[Sequence[Block]], context: str) -> Iterator[tuple[str
 
     A lead-in opens each piece of its own item. A quote reaches as far as anything that is hidden.
     """
-    pieces, room = [""], MAX_SECTION_CHARS - len(context)
+    room = MAX_SECTION_CHARS - len(context)
+    lead_ins, pieces = [""], [""]
     for item in items:
         text = source_of(item)
-        if len(pieces[-1] + text) <= room:
+        if not lead_ins[-1] and len(pieces[-1] + text) <= room:
             pieces[-1] += text
             continue
-        lead_in = item[0].source if item[0].leads_in and len(item[0].source) < room / 2 else ""
-        rest = split_text(text.removeprefix(lead_in), room - len(lead_in))
-        pieces += (lead_in + each for each in rest)
-    for piece in pieces:
-        if WORD.search(words := as_written(piece)):
-            yield words, next(filter(WORD.search, piece.split(GAP))).strip()
+        is_cut = len(text) > room and item[0].leads_in and len(item[0].source) < room / 2
+        lead_in = item[0].source if is_cut else ""
+        for piece in split_text(text.removeprefix(lead_in), room - len(lead_in)):
+            lead_ins.append(lead_in)
+            pieces.append(piece)
+    for lead_in, piece in zip(lead_ins, pieces):
+        if quote := next(filter(WORD.search, piece.split(GAP)), ""):
+            yield as_written(lead_in + piece), quote.strip()
 
 
 class ListReader:
@@ -2178,8 +2181,7 @@ class ListReader:
             is_empty = 0 < next_level <= level
             may_be_an_item = "\n---" in block.source or is_an_instruction(words, "")
             if is_empty and (self._is_by_section or may_be_an_item):
-                block.lines, block.source = [words], words  # It is all that its section says.
-                body.append(block)
+                body.append(block)  # It is all that its section says.
             elif words and not (says_nothing or (is_the_title and NAMES_THE_TOOL.match(words))):
                 self.left_out += ["empty heading"] * is_empty
                 path[level] = words
@@ -2207,7 +2209,8 @@ class ListReader:
         purpose = purpose_of([*headings, first.words] if first.leads_in else headings)
         for words, quote in fitted([item], context):
             if len(item) == 1 and first.kind != CODE:
-                words = BOLD.sub(r"\2\3", one_line(without_bullet(UNDERLINED.sub("", words))))
+                words = one_line(without_bullet(AROUND_A_HEADING.sub("", words)))
+                words = BOLD.sub(r"\2\3", words)
             elif not first.number:  # The steps of a procedure keep their numbers.
                 words = without_bullet(words)
             date = DATED.match(words)
@@ -5225,9 +5228,13 @@ class Run:
         project = self._scope_in(found.place.folder if is_about_the_project(found) else "")
         for where in (self._scope_in(found.place.folder), Project()) if found.replaces else ():
             # Of an amendment within this run only the final form is proposed, in the first's place.
-            if earlier := self.proposals.pop((where, sameness_key(found.replaces)), None):
-                self._drop("amended", earlier.candidate.place)
+            # But an event still happened, whatever came after it.
+            amended = where, sameness_key(found.replaces)
+            if earlier := self.proposals.get(amended):
                 project, found = where, found._replace(replaces=earlier.candidate.replaces)
+                if earlier.candidate.category != EVENT:
+                    del self.proposals[amended]
+                    self._drop("amended", earlier.candidate.place)
         key = project, sameness_key(found.text)
         if self._known.get(found.text) in ("", project.name):
             self._drop("already known", found.place)

@@ -40,7 +40,8 @@ def missing_lines(source, texts):
 
 def injected(proposals, folder):
     database = ("--db", folder / "store.db", "-q")
-    store.run(*database, "propose", "-", stdin=proposals.encode())
+    if refused := store.run(*database, "propose", "-", stdin=proposals.encode()).err:
+        raise SystemExit(refused)
     store.run(*database, "approve", "--all")
     return store.run(*database, "inject").out
 

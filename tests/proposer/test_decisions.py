@@ -110,6 +110,12 @@ class AmendmentTests(DecisionTestCase):
             self.propose(reply(first), reply(second), options=options)
         self.assertEqual([i["text"] for i in json.loads(options[1].read_bytes())], [AMENDED])
 
+    def test_an_event_is_not_undone_by_a_later_one(self):
+        self.log(CHANGE)
+        claims = memory(RULE, CHANGE, category="journal"), memory(AMENDED, CHANGE, replaces=RULE)
+        items = self.propose(reply(*claims)).items
+        self.assertEqual([item.get("replaces") for item in items], [None, None])
+
     def test_a_chain_of_amendments_replaces_the_live_entry(self):
         self.log(CHANGE)
         last = RULE.replace("four", "nine")

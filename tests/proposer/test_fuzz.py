@@ -147,12 +147,14 @@ class FuzzTests(unittest.TestCase):
             rng = random.Random(seed)
             lines = [rng.choice(LIST_LINES).replace("@", f"w{n}x") for n in range(12)]
             text = "\n".join(["Opening.", "", *lines])
-            items = run("--list", "-", stdin=text).items
-            said = " ".join(item["text"] for item in items)
-            for word in re.findall(r"w\d+x", text):
-                self.assertIn(word, said, text)
-            for item in items:
-                self.assertIn(item["quote"], text)
+            for options in ([], ["--kind", "correction"]):
+                result = run("--list", "-", *options, stdin=text)
+                # An underlined line or a lead-in may be a heading, which goes if it heads nothing.
+                headings = r"(?!.*(?:\n.+)*(?::\n|\n---))" * ("empty heading" in result.stderr)
+                for word in re.findall(rf"w\d+x{headings}", text):
+                    self.assertIn(word, " ".join(result.texts), text)
+                for item in result.items:
+                    self.assertIn(item["quote"], text)
 
     def test_front_matter(self):
         settings = b'---\npaths:\n  - "a/*.{b,c}" # x\nglobs: [*.d, e]\n---\n- Use yarn'

@@ -50,7 +50,7 @@ class SectionTests(FolderTestCase):
             "Testing\n- The port is 80",
             f"Pull requests\n{TEMPLATE}",
             f"Style\n{COLUMNS}",
-            "Never commit on Fridays",
+            "## Never commit on Fridays",
         ]
         self.assertEqual(result.texts, expected)
         for item in result.items:
