@@ -402,12 +402,12 @@ releases: release ship launch deploy deadline
 # appear only inside phrases: a flag that is raised too often teaches people to ignore it.
 SENSITIVE_WORDS = """
 health: 12 step, a lump, a1c, aa meeting, abilify, abortion, abstinent, accutane, acid reflux,
-    adderall, addict, addiction, adhd, afib, after a stroke, al anon, albuterol, alcoholic,
-    alcoholics anonymous, alcoholism, allergy, allopurinol, alzheimer, ambien, amitriptyline,
-    amphetamine, amputee, anaphylaxis, aneurysm, anger management, angina, annual physical,
-    anorexia, anorexic, antabuse, antenatal, antibiotic, antidepressant, antipsychotic,
-    antiretroviral, anxiety, anxious, apixaban, apnea, apnoea, arrhythmia, aspergers, asthma,
-    autism, autistic, autoimmune, back injury, back pain, been clean, benzo, bereavement,
+    adderall, addict, addiction, adhd, afib, after a stroke, al anon, albuterol, alcohol use,
+    alcoholic, alcoholics anonymous, alcoholism, allergy, allopurinol, alzheimer, ambien,
+    amitriptyline, amphetamine, amputee, anaphylaxis, aneurysm, anger management, angina,
+    annual physical, anorexia, anorexic, antabuse, antenatal, antibiotic, antidepressant,
+    antipsychotic, antiretroviral, anxiety, anxious, apixaban, apnea, apnoea, arrhythmia, aspergers,
+    asthma, autism, autistic, autoimmune, back injury, back pain, been clean, benzo, bereavement,
     beta blocker, biktarvy, binge eating, biopsy, bipolar, birth control, bladder, blind in,
     blood alcohol, blood clot, blood pressure, blood sugar, blood test, blood thinner, blood type,
     blood work, bloods, bmi, body fat, body mass index, body weight, botox, bowel, bpd,
@@ -538,28 +538,28 @@ legal matters: a hearing, abused, abusive, accused, acquitted, adoption petition
     allegation, an affair, ankle monitor, ankle tag, arbitration, arrest, assault, attorney,
     background check, bail conditions, barrister, behind bars, birth certificate, breathalyser,
     breathalyzer, case number, cautioned, charged with, child protective, circuit court,
-    community order, community payback, community service, convicted, conviction, county court,
-    court case, court date, court hearing, court martial, court order, courthouse, crime, criminal,
-    custody, defamation, defendant, deposition, detained, detective, detention, did time,
-    disciplinary, discrimination, dispute, district court, divorce, docket, domestic violence,
-    drink driving, driving ban, drug charge, drunk driving, dui, dwi, eeoc, embezzlement, estranged,
-    evicted, eviction, executor of, expunged, faces charges, facing charges, family court, felony,
-    filed for, filed suit, fmla, formal complaint, fraud, grievance, guardianship, guilty,
-    harassment, hearing date, her will, high court, his will, hr investigation, in court,
-    in foster care, incarcerated, indicted, infringement, injunction, inmate,
-    internal investigation, jail, jury, juvenile record, juvie, last will, law enforcement,
-    law firm, lawsuit, lawyer, legal, legally, licence suspension, license suspension, litigant,
-    litigation, magistrate, manslaughter, mediation, misconduct, misdemeanor, misdemeanour, mugshot,
-    murder charge, my will, nda, non disclosure, non molestation, notary, offence, offender,
-    offense, on bail, on remand, on trial, paralegal, parental rights, parole, paternity, plaintiff,
-    plea, pleaded, points on her, points on his, police, prenup, prenuptial, pressed charges,
-    prison, probate, probation, prosecuted, prosecution, prosecutor, protective order,
-    public defender, rap sheet, rape, restitution, restraining order, retaliation, search warrant,
-    sentenced, served time, settlement, shoplifting, small claims, social services, solicitor,
-    speeding ticket, stalker, stalking, struck off, subpoena, sued, suing, summons, superior court,
-    suspended licence, suspended license, suspended sentence, testify, testimony, theft, to court,
-    trial date, tribunal, under investigation, visitation, warrant for, whistleblower, witness,
-    written warning, wrongful
+    community order, community payback, community service, controlled substance, convicted,
+    conviction, county court, court case, court date, court fee, court filing, court hearing,
+    court martial, court order, courthouse, crime, criminal, custody, defamation, defendant,
+    deposition, detained, detective, detention, did time, disciplinary, discrimination, dispute,
+    district court, divorce, docket, domestic violence, drink driving, driving ban, drug charge,
+    drunk driving, dui, dwi, eeoc, embezzlement, estranged, evicted, eviction, executor of,
+    expunged, faces charges, facing charges, family court, felony, filed for, filed suit, fmla,
+    formal complaint, fraud, grievance, guardianship, guilty, harassment, hearing date, her will,
+    high court, his will, hr investigation, in court, in foster care, incarcerated, indicted,
+    infringement, injunction, inmate, internal investigation, jail, jury, juvenile record, juvie,
+    last will, law enforcement, law firm, lawsuit, lawyer, legal, legally, licence suspension,
+    license suspension, litigant, litigation, magistrate, manslaughter, mediation, misconduct,
+    misdemeanor, misdemeanour, mugshot, murder charge, my will, nda, non disclosure,
+    non molestation, notary, offence, offender, offense, on bail, on remand, on trial, paralegal,
+    parental rights, parole, paternity, plaintiff, plea, pleaded, points on her, points on his,
+    police, prenup, prenuptial, pressed charges, prison, probate, probation, prosecuted,
+    prosecution, prosecutor, protective order, public defender, rap sheet, rape, restitution,
+    restraining order, retaliation, search warrant, sentenced, served time, settlement, shoplifting,
+    small claims, social services, solicitor, speeding ticket, stalker, stalking, struck off,
+    subpoena, sued, suing, summons, superior court, suspended licence, suspended license,
+    suspended sentence, testify, testimony, theft, to court, trial date, tribunal,
+    under investigation, visitation, warrant for, whistleblower, witness, written warning, wrongful
 credentials: 2fa code, aadhaar, access key, access token, alarm code, api key, api token,
     auth token, backup code, bearer token, bsn, card number, client secret, codice fiscale,
     combination is, cpf, cvv, dni, door code, driver s license number, gate code, id number, keypad,
@@ -1455,7 +1455,7 @@ class Sentence:
     ONE_CASE = (
         r"^(?:\w+ly )?(?:[a-z]+ed(?: (?:at|by|for|from|in|on|to|with))|[a-z]+ed$)|^(?:on|in) \w+$"
         r"|\b(?:(?:was|were|been|being)(?: not)? (?:\w+ed|paid|set)|is with|pending|ago"
-        r"|(?:last|next) (?:week|month|year)|\d{5,}|\d{4} 0\d+|sum of 100"
+        r"|(?:last|next) (?:week|month|year)|\d{5,}|\d{4} (?!20\d\d)\d{3,}|sum of 100"
         r"|(?:in|on|is|by|since|until) (?:january|february|march|april|may|june|july|august"
         r"|september|october|november|december|[a-z]+day))\b"
     )
@@ -1943,7 +1943,8 @@ def later_copy(name: str, one: Entry, other: Entry) -> Entry:
 
 def merged(one: Entry, other: Entry) -> Entry:
     """Two copies of one entry as one. The result is the same in either order."""
-    fields, stamps = {}, {}
+    fields: Record = {}
+    stamps = {}
     copies = one.unsuperseded(), other.unsuperseded()
     for name, members in STAMPED.items():
         later = later_copy(name, *copies)
@@ -1972,7 +1973,7 @@ def merged(one: Entry, other: Entry) -> Entry:
 # Marks keep these terms apart from words, which never start with one. Stores keep their terms, so
 # a change here, in Words or in the topics needs a migration step that reindexes.
 TOPIC_MARK, DATE_MARK, CUE_MARK = "#", ":", "+"
-# On facts about private life, and on the others that have no scope, so that a brief can find either.
+# On facts about private life, and on the others without a scope, so that a brief finds either.
 PRIVATE_MARK, WORK_MARK = "@private", "@work"
 DIVIDER = " | "
 WORK_CATEGORIES = ("lesson", "self", "task")
@@ -3179,7 +3180,7 @@ class Projects:
         return scope
 
     def scopes_at(self, place: Place, may_write: bool = True) -> list[str]:
-        """Those whose entries apply in a place, its own last. A store that is busy still answers."""
+        """Those whose entries apply in a place, its own last. A busy store still answers."""
         scope = self.scope_of(place)
         if may_write and self.unsaved(place, scope, is_needed=False):
             with suppress(sqlite3.OperationalError), self.store.db.transaction():
@@ -3472,7 +3473,8 @@ class LegacyStore:
         self.highest_id = max(filter(None, ids), default=0)
         # An old search index or its statistics would keep text out of the reach of forget.
         derived = db.column(
-            "SELECT name FROM sqlite_master WHERE sql LIKE '%USING fts%' OR name GLOB 'sqlite_stat*'"
+            """SELECT name FROM sqlite_master
+            WHERE sql LIKE '%USING fts%' OR name GLOB 'sqlite_stat*'"""
         )
         for name in ours + derived:
             db.execute(f"DROP TABLE IF EXISTS {self.quoted(name)}")
@@ -3661,7 +3663,7 @@ class Upgrade:
         self.store.owe_vacuum()
 
     def date_rows(self) -> None:
-        """Format 1 kept whole seconds. The id tells apart rows of one second, in every copy alike."""
+        """Format 1 kept whole seconds. The id orders rows of one second, in every copy alike."""
         db, generations = self.store.db, Counter[object]()
         decisions = """SELECT id, max(time) FROM log
             WHERE action != 'flag' AND (action = 'undo' OR status != 'proposed') GROUP BY id"""
@@ -3676,7 +3678,8 @@ class Upgrade:
 
     def identify_rows(self) -> None:
         """Format 2 had no uids. Each chain of edits gets one."""
-        rows, edited_into = self.rows, dict[Any, int]()
+        rows = self.rows
+        edited_into: dict[Any, int] = {}
         for row in sorted(rows.values(), key=lambda row: (row.entry.born, row.name)):
             if row.former in rows and rows[row.former].was_edited_into(row.entry):
                 edited_into[row.former] = row.entry.id
@@ -3757,7 +3760,9 @@ class Upgrade:
         whole_sources = {record["source"] for record in records if not record["text"]}
         tombstones, blocks = [], []
         for record in records:
-            old = {name: v.hex() if isinstance(v, bytes) else v for name, v in record.items()}
+            old: Record = {
+                name: v.hex() if isinstance(v, bytes) else v for name, v in record.items()
+            }
             if "tick" not in old:  # Format 1 has only the time, and the log may have a later one.
                 logged = db.value("SELECT max(time) FROM log WHERE id = ?", old["id"]) or ""
                 old["tick"] = ticks(max(old["time"], logged if old["text"] else "")) + 999_999
@@ -3800,46 +3805,56 @@ def format_version(db: Connection) -> int:
     return version
 
 
-def migrate(store: Store, version: int) -> None:
-    """Take the entries and blocks out of an earlier format, and store them in today's tables."""
-    db, tables = store.db, store.db.tables()
-    legacy = LegacyStore(db) if tables and not version else None
-    rows, blocks, highest_id = list[OldRow](), [], 0
-    if legacy:
-        rows, highest_id = list(map(OldRow, legacy.entries.values())), legacy.highest_id
-    elif version:
-        rows = list(map(OldRow.read, db.records("SELECT * FROM entries ORDER BY id")))
-        blocks, highest_id = db.records("SELECT * FROM blocks"), store.highest_id()
-        if version == 1:  # It listed apart what its snapshots may still hold.
-            for text in db.column("SELECT DISTINCT fingerprint FROM unscrubbed"):
-                key = digest(b"", b"text", text).hex()
-                blocks.append(Block(key, "", now(), ticks(), key, lifted=3)._asdict())
-        for table in ("entries", "blocks", "unscrubbed", "search"):
-            db.execute(f"DROP TABLE IF EXISTS {table}")
-    # Tables that the operator added stay, under another name if we now need theirs.
-    for table in db.tables():
-        if table.lower() in (("wordings", "projects", "tombstones") if version else TABLES):
-            db.execute(f"ALTER TABLE {table} RENAME TO {table}_before_{2 if version else '1_2'}")
-    for statement in SCHEMA.split(";"):  # `executescript` would end the transaction.
-        db.execute(statement)
-    if not tables:
-        return
-    if legacy:
-        legacy.write_log(store)
-    store.reserve_ids(highest_id)
-    Upgrade(store, rows, blocks).run()
-    owner = os.path.realpath(store.path)
+def take_old_rows(db: Connection, version: int) -> tuple[list[OldRow], list[Record]]:
+    """Read the entries and the blocks of format 1, 2 or 3, and drop their tables."""
+    rows = list(map(OldRow.read, db.records("SELECT * FROM entries ORDER BY id")))
+    blocks = db.records("SELECT * FROM blocks")
+    # Format 1 listed apart what its snapshots may still hold.
+    for text in db.column("SELECT DISTINCT fingerprint FROM unscrubbed") if version == 1 else ():
+        key = digest(b"", b"text", text).hex()
+        blocks.append(Block(key, "", now(), ticks(), key, lifted=LIFTED_BY_TEXT + 1)._asdict())
+    for table in ("entries", "blocks", "unscrubbed", "search"):
+        db.execute(f"DROP TABLE IF EXISTS {table}")
+    return rows, blocks
+
+
+def note_old_copies(store: Store, version: int) -> None:
+    """Earlier formats did not note every place where a forget must reach."""
+    db, owner = store.db, os.path.realpath(store.path)
     if version == 2 and (folder := store.setting("sync_folder")):
         db.put("sync_files", {"path": own_sync_file(store.path, folder), "owner": owner})
     elif last_file := db.value("SELECT path FROM sync_files ORDER BY synced DESC"):
         store.put_setting("sync_folder", os.path.dirname(last_file))
     if version == 1 and os.path.lexists(folder := snapshot_folder(store.path)):
         newest = os.path.basename(max(files_in(folder, ".*"), default=""))
-        is_owed = any(block["lifted"] == 3 for block in blocks)
-        db.put(
-            "folders",
-            {"path": os.path.realpath(folder), "owner": owner, "newest": newest, "owed": is_owed},
-        )
+        sql = "INSERT INTO folders SELECT ?, ?, ?, count(*) > 0 FROM blocks WHERE passing"
+        db.execute(sql, (os.path.realpath(folder), owner, newest))
+
+
+def migrate(store: Store, version: int) -> None:
+    """Take the entries and blocks out of an earlier format, and store them in today's tables."""
+    db, is_new = store.db, not store.db.tables()
+    legacy = None if is_new or version else LegacyStore(db)
+    rows: list[OldRow] = []
+    blocks: list[Record] = []
+    highest_id = 0
+    if legacy:
+        rows, highest_id = list(map(OldRow, legacy.entries.values())), legacy.highest_id
+    elif version:
+        highest_id = store.highest_id()
+        rows, blocks = take_old_rows(db, version)
+    # Tables that the operator added stay, under another name if we now need theirs.
+    for table in db.tables():
+        if table.lower() in (("wordings", "projects", "tombstones") if version else TABLES):
+            db.execute(f"ALTER TABLE {table} RENAME TO {table}_before_{2 if version else '1_2'}")
+    for statement in SCHEMA.split(";"):  # `executescript` would end the transaction.
+        db.execute(statement)
+    if legacy:
+        legacy.write_log(store)
+    if not is_new:
+        store.reserve_ids(highest_id)
+        Upgrade(store, rows, blocks).run()
+        note_old_copies(store, version)
 
 
 def migrated_store(db: Connection, path: str, *, snapshot: bool = False) -> Store:
@@ -4431,8 +4446,8 @@ class Meaning(NamedTuple):
 
 # This part looks after the other copies of the store: snapshots, backups and sync files. A forget
 # must reach them all, and can be killed midway. So it works in two halves. One transaction deletes
-# the rows, leaves tombstones and blocks, and notes which files are owed a scrub. `Scrubber.run` then
-# scrubs those files, and every later write calls it in case something is still owed.
+# the rows, leaves tombstones and blocks, and notes which files are owed a scrub. The Scrubber then
+# scrubs those files, and every later write runs it in case something is still owed.
 
 # -- Verification ----------------------------------------------------------------------------------
 
@@ -4651,9 +4666,9 @@ class Snapshots:
 # -- Sync files ------------------------------------------------------------------------------------
 
 # A sync file starts with a line that names its format, and has a checksum and a signature of the
-# rest. Then comes a sorted line of JSON for each entry, tombstone, block and binding, so that stores
-# which agree write the same bytes. Ids mean nothing in another store, so entries travel without
-# them, and link to each other by uid.
+# rest. Then comes a sorted line of JSON for each entry, tombstone, block and binding, so that
+# stores which agree write the same bytes. Ids mean nothing in another store, so entries travel
+# without them, and link to each other by uid.
 
 SYNC_FORMAT = 3
 LONGEST_SYNC_LINE = 2**20
@@ -5168,7 +5183,7 @@ class Sync:
         if not (key or self.key) and self.has_signed_file():
             raise MemstoreError(
                 f"{self.folder} is in use by a machine that has a key; to join it, run"
-                " `memstore sync --show-key` there, and give that key here with --key KEY"
+                " `sync --show-key` there, and give that key here with --key KEY"
             )
         self.key = key or store.setting("sync_key") or os.urandom(16).hex()
         store.put_setting("sync_key", self.key)
@@ -5365,7 +5380,7 @@ class Restore:
             return Upgrade.read_blocks(db, db.records("SELECT * FROM blocks"))
 
     def overwrite(self, store: Store) -> None:
-        """Copy row by row. If the file were swapped, other processes would keep the old one open."""
+        """Copy row by row. Were the file swapped, other processes would keep the old one open."""
         for table in RESTORED_TABLES:
             store.db.execute(f"DELETE FROM {table}")
             for row in self.staged.db.records(f"SELECT * FROM {table}"):
@@ -6050,7 +6065,7 @@ def short_key(name: str) -> str:
 
 
 class UseRecord:
-    """The file that says which entries went to a model, and what else each conversation has seen."""
+    """The file that says which entries went to a model, and what else a conversation has seen."""
 
     def __init__(self, store_path: str) -> None:
         self.path = os.path.realpath(store_path) + ".sent"
@@ -6182,7 +6197,8 @@ class Conversation:
 
     def sent(self) -> dict[int, tuple[int, str]]:
         """The ids that the model has, each with its note's detail and how many prompts preceded."""
-        found, prompts = {}, 0
+        found: dict[int, tuple[int, str]] = {}
+        prompts = 0
         for note in self.in_context("prompt", "hook", "ended"):
             if note.via == "prompt":
                 prompts += 1
@@ -6673,7 +6689,7 @@ class Recall:
         """For a hook. Every correction is in it, and then facts and tied rules while they fit."""
         request = self.request
         with self.store.db.transaction(write=False):
-            needed, tied = self.handoffs(), []
+            needed, tied = self.handoffs(), list[Match]()
             limit = BRIEF_ROOM // 10 if request.limit is None else request.limit - len(needed)
             for match in self.corrections():
                 (tied if request.hold and match.entry.is_tied else needed).append(match)
@@ -6767,11 +6783,8 @@ class Recall:
             for wording in store.select(earlier=True, after=mark, order="seq DESC"):
                 if sent_at.get(wording.id) == mark:
                     as_sent[wording.id] = wording
-        live = store.db.column(
-            f"SELECT id FROM entries NOT INDEXED WHERE id IN ({', '.join(map(str, sent))}) AND {LIVE}",
-            now(),
-            now(),
-        )
+        sql = f"SELECT id FROM entries NOT INDEXED WHERE id IN ({', '.join(map(str, sent))})"
+        live = set(store.db.column(f"{sql} AND {LIVE}", now(), now()))
         for number in sorted(sent.keys() - live | as_sent.keys()):
             entry = store.find(number)
             old = as_sent.get(number, entry)
@@ -7064,8 +7077,8 @@ class Event:
 
 # -- Settings files --------------------------------------------------------------------------------
 
-# Hosts' settings are the user's own files. So a change is a splice of their text, which leaves every
-# comment, key and space around it as it was.
+# Hosts' settings are the user's own files. So a change is a splice of their text, which leaves
+# every comment, key and space around it as it was.
 
 
 class HostFile:
@@ -7145,7 +7158,7 @@ class TomlFile(HostFile):
         return self.text[slice(*self.span() or (0, 0))]
 
     def server(self) -> Record:
-        found = {}
+        found: Record = {}
         for key, value in re.findall(self.SETTING.format("command|args"), self.table()):
             words = [
                 next(parse_json_values(word)) if word[0] == '"' else word[1:-1]
@@ -7222,7 +7235,8 @@ class JsonFile(HostFile):
             return position
 
         opening = self.members(keys[:-1])[1][keys[-1]][1] if keys else skip(0)
-        read, position, found = json.JSONDecoder().raw_decode, skip(opening + 1), {}
+        read, position = json.JSONDecoder().raw_decode, skip(opening + 1)
+        found: dict[Any, tuple[int, int, int]] = {}
         while self.plain[position] not in "]}":
             key, start = len(found), position
             if self.plain[opening] == "{":
@@ -7320,15 +7334,14 @@ class JsonFile(HostFile):
         self.put(server and self.server() | server, "mcpServers", "memstore")
 
     def hooks(self) -> dict[str, list[tuple[tuple[Any, ...], Record]]]:
-        found = defaultdict(list)
+        found: dict[str, list[tuple[tuple[Any, ...], Record]]] = defaultdict(list)
         for event in self.get(dict, "hooks"):
             for place, group in enumerate(self.get(list, "hooks", event)):
                 keys = ("hooks", event, place)
-                inside = enumerate(self.get(list, *keys, "hooks"))
-                # Without groups, a hook stands in the place of one.
-                found[event] += [((*keys, "hooks", n), hook) for n, hook in inside] or [
-                    (keys, group)
-                ]
+                for number, hook in enumerate(self.get(list, *keys, "hooks")):
+                    found[event].append(((*keys, "hooks", number), hook))
+                if not self.get(list, *keys, "hooks"):  # Some hosts have hooks without groups.
+                    found[event].append((keys, group))
         return found
 
 
@@ -7381,6 +7394,8 @@ def our_command(item: Any) -> tuple[str, ...]:
 
 OUR_TOOLS = ("recall", "propose")
 HANDS_OFF = "Only the operator runs memstore or opens its files. Use its recall and propose tools."
+# What an event can mean to us. `Hook` has a method for each.
+MEANINGS = ("start", "prompt", "subagent", "stop", "tool", "compaction", "compaction")
 # Claude Code limits each hook's answer, so this many hooks share out a subagent's corrections.
 SUBAGENT_PARTS = 4
 
@@ -7390,11 +7405,8 @@ class Host:
 
     name = ""
 
-    # Its events, with what each means to us, and those for which `setup` writes a hook.
-    meanings = {
-        "SessionStart": "start", "UserPromptSubmit": "prompt", "PreToolUse": "tool", "Stop": "stop",
-        "SubagentStart": "subagent", "PreCompact": "compaction", "PostCompact": "compaction",
-    }  # fmt: skip
+    # Its names for the events in MEANINGS, with "-" where it has none, and those that we hook.
+    events = "SessionStart UserPromptSubmit SubagentStart Stop PreToolUse PreCompact PostCompact"
     hooked = "SessionStart UserPromptSubmit SubagentStart Stop PreToolUse"
     # Its tools that run a shell line and that change a file, and what `setup` asks to be told of.
     shell_tools, editing_tools = "Bash PowerShell", "Edit MultiEdit Write NotebookEdit"
@@ -7429,9 +7441,12 @@ class Host:
         """Whether the event is this host's, given that it is of none before it in SENDERS."""
         return "timestamp" not in event.fields
 
+    def meaning_of(self, name: str) -> str | None:
+        return dict(zip(self.events.split(), MEANINGS)).get(name.strip("-"))
+
     def read(self, event: Event) -> str | None:
         """Put the host's own fields into the event, and return what it means."""
-        return self.meanings.get(event.name)
+        return self.meaning_of(event.name)
 
     def adapted(self, request: Request) -> Request:
         """The request of the hook's line, which may have been written for another host."""
@@ -7532,7 +7547,7 @@ class Host:
         return [self.hook(event)]
 
     def grouped(self, event: str, hook: Record) -> Record:
-        matcher = {"matcher": self.matcher} if self.meanings[event] == "tool" else {}
+        matcher = {"matcher": self.matcher} if self.meaning_of(event) == "tool" else {}
         return {**matcher, "hooks": [hook]}
 
     def server(self) -> Record:
@@ -7695,11 +7710,8 @@ class Gemini(Host):
     """Google's Gemini CLI, which has names of its own for most things."""
 
     name = "gemini"
-    meanings = {
-        "SessionStart": "start", "BeforeAgent": "prompt", "AfterAgent": "stop",
-        "PreCompress": "compaction", "BeforeTool": "tool",
-    }  # fmt: skip
-    hooked = " ".join(meanings)
+    events = "SessionStart BeforeAgent - AfterAgent BeforeTool PreCompress"
+    hooked = events.replace(" -", "")
     shell_tools, editing_tools = "run_shell_command", "replace write_file"
     matcher = "^(run_shell_command|replace|write_file|invoke_agent)$"
     room, resumes_context = 100_000, False
@@ -7713,7 +7725,7 @@ class Gemini(Host):
         if event.name == "SessionStart":
             is_other = "permission_mode" in event.texts or event.source == "new"
             return "timestamp" in event.fields and not is_other
-        return event.name in Gemini.meanings
+        return event.name in Gemini.hooked.split()
 
     def read(self, event: Event) -> str | None:
         if event.prompt.startswith("<hook_context>"):  # It puts the brief before the prompt.
@@ -7837,8 +7849,8 @@ class Cursor(Host):
     """The editor, and its command-line agent. It also runs the hooks of Claude Code."""
 
     name = "cursor"
-    meanings = {"sessionStart": "start", "beforeSubmitPrompt": "prompt", "preCompact": "compaction"}
-    hooked = " ".join(meanings)
+    events = "sessionStart beforeSubmitPrompt - - - preCompact"
+    hooked = events.replace(" -", "")
     shows_notices, silence = False, "{}"
     server_switches = "--no-sensitive --no-corrections"  # It starts servers in the home folder.
 
@@ -7898,12 +7910,12 @@ class Cursor(Host):
 
     def finish(self, files: dict[str, Any], connect: bool) -> None:
         """It insists on a version beside the hooks, and on both lists of permissions."""
-        hooks, rules = files[self.hooks_file], files.get(self.rules_file)
+        hooks, rules = files[self.hooks_file], files[self.rules_file or self.hooks_file]
         if connect and "version" not in hooks.data:
             hooks.put(1, "version")
         elif hooks.steps and list(hooks.data) == ["version"]:
             hooks.put(None, "version")
-        for kind in ("allow", "deny") if rules and rules.steps else ():
+        for kind in ("allow", "deny") if self.rules_file and rules.steps else ():
             if kind not in rules.get(dict, "permissions"):
                 rules.put([], "permissions", kind)
 
@@ -8278,7 +8290,7 @@ def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items())
 
 
-def marks(entry: Entry, moment: str | None = None) -> list[str]:
+def distinctions(entry: Entry, moment: str | None = None) -> list[str]:
     """What sets an entry apart from a plain fact that always applies."""
     end = None if entry.superseded_by else entry.valid_until
     is_over = entry.expired_at(moment) if moment else entry.is_over
@@ -8715,8 +8727,9 @@ def fill_vectors(call: Call, embedder: Embedder, ids: Iterable[int], seconds: fl
 
 # -- The page --------------------------------------------------------------------------------------
 
-PAGE_HELP = """<!-- Change an item to edit it, and move it to change its kind or scope. Delete it to end it.
-     A new item needs no id. An item's later lines are indented. An empty page changes nothing. -->
+PAGE_HELP = """\
+<!-- Change an item to edit it, move it to change its kind or scope, and delete it to end it.
+     A new item needs no id. Indent an item's later lines. An empty page changes nothing. -->
 """
 
 
@@ -8812,7 +8825,7 @@ class Page:
                 )
 
     def changes(self, blocks: list[str]) -> list[tuple[Entry | None, Entry | None]]:
-        """Each as the entry and its draft. What is deleted has no draft, and what is new no entry."""
+        """Each is an entry and its draft. A deleted item has no draft, and a new one no entry."""
         unseen, found = dict(self.entries), []
         # An item that was typed again without its id is still that entry, so those come last.
         for draft in sorted(self.read(blocks), key=lambda draft: not draft.id):
@@ -8995,30 +9008,8 @@ def edited_at_terminal(call: Call, is_one_id: bool) -> Any:
     return reworded(call.path, open_keyboard(), entry.text) or entry.text
 
 
-@command(
-    "edit [ID...]",
-    Option("--text NEW", "the new wording, for one id", required("text")),
-    *ENTRY_OPTIONS,
-    SHARE,
-    Option("--no-share", "undo --share"),
-    Option("--yes", "save the page's changes without a question"),
-)
-def run_edit(call: Call) -> None:
-    """Mend entries, and keep their evidence. With no id, open them all as a page in your editor.
-
-    memstore edit --here
-    memstore edit 3 --text "Operator runs Debian"
-    memstore edit 3 7-12 --here --importance 3
-    memstore edit 5 --share
-    """
+def edit_by_id(call: Call) -> None:
     sharing = call.given("share", "no_share")
-    if not call.operands:
-        if sharing or call.given(*FIELDS).keys() - {"scope", "kind"}:
-            raise MemstoreError(
-                "give the ids to change; a page takes only --here, --scope and --kind"
-            )
-        Page(call).run()
-        return
     is_one_id = len(set(call.operands)) == 1 and "-" not in call.operands[0]
     if len(sharing) > 1:
         raise MemstoreError("give either --share or --no-share")
@@ -9044,6 +9035,30 @@ def run_edit(call: Call) -> None:
     if "scope" in fields:
         warn_of_near_scopes(call, edited)
     embed_new(call, edited)
+
+
+@command(
+    "edit [ID...]",
+    Option("--text NEW", "the new wording, for one id", required("text")),
+    *ENTRY_OPTIONS,
+    SHARE,
+    Option("--no-share", "undo --share"),
+    Option("--yes", "save the page's changes without a question"),
+)
+def run_edit(call: Call) -> None:
+    """Mend entries, and keep their evidence. With no id, open them all as a page in your editor.
+
+    memstore edit --here
+    memstore edit 3 --text "Operator runs Debian"
+    memstore edit 3 7-12 --here --importance 3
+    memstore edit 5 --share
+    """
+    if call.operands:
+        edit_by_id(call)
+    elif call.given("share", "no_share", *FIELDS).keys() <= {"scope", "kind"}:
+        Page(call).run()
+    else:
+        raise MemstoreError("give the ids to change; a page takes only --here, --scope and --kind")
 
 
 def with_all_words(
@@ -9443,27 +9458,28 @@ def run_inject(call: Call) -> None:
 MOST_RELATIVES = 5
 
 
-def selection_from(call: Call) -> Selection:
-    def scope_here(place: Place) -> str:
-        """A forget never decides which repository a scope is for."""
-        scope = call.projects.scope_of(place)
-        if call.store.has_scope(scope) and not call.projects.known(place):
-            problem = f"the scope {excerpt(scope)} does not stand for this project yet"
-            raise MemstoreError(f"{problem}; if you mean it, give --scope {shell_word(scope)}")
-        return scope
+def scope_to_forget(call: Call, place: Place) -> str:
+    """A forget never decides which repository a scope is for."""
+    scope = call.projects.scope_of(place)
+    if call.store.has_scope(scope) and not call.projects.known(place):
+        problem = f"the scope {excerpt(scope)} does not stand for this project yet"
+        raise MemstoreError(f"{problem}; if you mean it, give --scope {shell_word(scope)}")
+    return scope
 
-    if call.operands:
-        words = call.operands[:9]
-        if all(map(str.isdigit, words)):
-            meant = " ".join(f"--id {word}" for word in words)
-            raise MemstoreError(f"forget takes its choice by a flag; did you mean {meant}?")
-        listing = f"`memstore list {' '.join(map(shell_word, words))}`"
-        raise MemstoreError(f"forget takes --id or --source; {listing} shows the ids")
-    if not holds_data(call.path):
-        raise MemstoreError(f"there is no store at {call.path}; check the path")
-    if call["dry_run"]:
-        call.open(copy_to_memory)
-    narrowing = call.given("before", "status") | call.scope_filter(scope_here)
+
+def refuse_mistyped(call: Call, selection: Selection) -> None:
+    for source in selection.sources:
+        refuse_near_name("source", source, call.store.source_names())
+    if selection.glob:
+        refuse_near_name("source", selection.glob, call.store.source_names(), is_glob=True)
+    if call["scope"]:
+        refuse_near_name("scope", call["scope"], call.store.scope_names())
+
+
+def selection_from(call: Call) -> Selection:
+    narrowing = call.given("before", "status") | call.scope_filter(
+        lambda place: scope_to_forget(call, place)
+    )
     if call["expired"]:
         narrowing["expired_at"] = now()
     selection = Selection(call["id"] or (), call["source"] or (), call["source_glob"], narrowing)
@@ -9475,12 +9491,6 @@ def selection_from(call: Call) -> Selection:
         needs_yes = call.given("before", "status") or not call["expired"]
         if needs_yes and not (call["yes"] or call["dry_run"]):
             raise MemstoreError("that reaches every source; look with --dry-run, then add --yes")
-    for source in selection.sources:
-        refuse_near_name("source", source, call.store.source_names())
-    if selection.glob:
-        refuse_near_name("source", selection.glob, call.store.source_names(), is_glob=True)
-    if call["scope"]:
-        refuse_near_name("scope", call["scope"], call.store.scope_names())
     return selection
 
 
@@ -9558,7 +9568,19 @@ def run_forget(call: Call) -> None:
     memstore forget --id 12
     memstore forget --source-glob "claude-code:*" --before 90d --dry-run
     """
+    if call.operands:
+        words = call.operands[:9]
+        if all(map(str.isdigit, words)):
+            meant = " ".join(f"--id {word}" for word in words)
+            raise MemstoreError(f"forget takes its choice by a flag; did you mean {meant}?")
+        listing = f"`memstore list {' '.join(map(shell_word, words))}`"
+        raise MemstoreError(f"forget takes --id or --source; {listing} shows the ids")
+    if not holds_data(call.path):
+        raise MemstoreError(f"there is no store at {call.path}; check the path")
+    if call["dry_run"]:
+        call.open(copy_to_memory)
     selection = selection_from(call)
+    refuse_mistyped(call, selection)
     warn_if_never_used(call)
     with call.store.db.transaction() if call["dry_run"] else call.transaction():
         forgetting = Forgetting(call.store, selection, keep_out=not call["no_block"])
@@ -9750,8 +9772,8 @@ def run_embed(call: Call) -> None:
 # -- The sync command ------------------------------------------------------------------------------
 
 
-def report_sync(call: Call, sync: Sync) -> None:
-    console, merge, holding = call.console, sync.merged, sync.files_with_forgotten_text()
+def report_sync(call: Call, sync: Sync, holding: list[str]) -> None:
+    console, merge = call.console, sync.merged
     added = sum(before is None for before, _ in merge.changes)
     counts = {
         "added": added,
@@ -9777,6 +9799,10 @@ def report_sync(call: Call, sync: Sync) -> None:
         console.note(
             "Your other machines join with the key that `memstore sync --show-key` prints."
         )
+
+
+def warn_after_sync(call: Call, sync: Sync, holding: list[str]) -> None:
+    console, merge = call.console, sync.merged
     for path, reason in sync.skipped.items():
         console.warn(f"skipped {path}: {reason}")
     for ids, message in sorted(merge.conflicts.items()):
@@ -9857,7 +9883,9 @@ def run_sync(call: Call) -> int:
             sync.write()
     call.saved = for_real
     failures = call.finish_forgetting() if for_real else []
-    report_sync(call, sync)
+    holding = sync.files_with_forgotten_text()
+    report_sync(call, sync, holding)
+    warn_after_sync(call, sync, holding)
     report_relatives(call, sync.merged.forgotten)
     if for_real:
         embed_new(call, [after for _, after in sync.merged.changes])
@@ -10007,10 +10035,11 @@ def naming_lost_files(projects: Projects, live: list[Entry]) -> Iterator[Entry]:
 
     @cache
     def paths_in(scope: str) -> str:
-        paths = []
+        paths: list[str] = []
         for top in {binding.folder for binding in projects.standing_for(scope) if binding.folder}:
             for folder, subfolders, names in os.walk(top) if Place(top).git else ():
                 subfolders[:] = set(subfolders) - {".git", "node_modules"}
+                paths.append("\n")  # A repository without files is still one that is here.
                 paths += (os.path.join(folder, name).replace(os.sep, "/") + "\n" for name in names)
         return "".join(paths)
 
@@ -10296,8 +10325,8 @@ def run_review(call: Call) -> None:
 # prompt that holds the code can only come from someone who saw that message.
 #
 # The record of use keeps a ticket for each code: a random number, and a receipt for the entry as it
-# was shown. The code is a hash of the ticket with a secret of the store, so the record tells nothing
-# of it. A code works while its ticket is unspent and the entry still gives that receipt.
+# was shown. The code is a hash of the ticket with a secret of the store, so the record tells
+# nothing of it. A code works while its ticket is unspent and the entry still gives that receipt.
 
 CODE_LETTERS, CODE_DIGITS = "bcdfghjkmnpqrstvwxz", "23456789"
 CODE = rf"\b[{CODE_LETTERS}][{CODE_DIGITS}][{CODE_LETTERS}]{{2}}\b"
@@ -10353,12 +10382,12 @@ class Codes:
 
     def issue(self, entry: Entry, *replaced: Entry) -> str:
         """`replaced` are the entries that dropping it brings back."""
-        if code := self.given_to(entry):
-            return code
-        while (
-            code := self.code(ticket := os.urandom(6).hex() + self.receipt(entry))
-        ) in self.issued:
-            pass
+        if known := self.given_to(entry):
+            return known
+        ticket = ""
+        while not ticket or self.code(ticket) in self.issued:
+            ticket = os.urandom(6).hex() + self.receipt(entry)
+        code = self.code(ticket)
         self.conversation.add("code", [e.id for e in (entry, *replaced)], ticket)
         self.issued[code] = self.conversation.notes[-1]
         return code
@@ -10382,7 +10411,10 @@ SHOWN_AT_ONCE, LISTED_AT_ONCE = 3, 12
 # An import of hundreds of proposals is for `review`, and must not come up at every turn.
 NEWEST_OFFERED = 12
 # A verb, its codes, and perhaps a place, as in "keep k7mq, b2xd here".
-STEP = rf"(?:and\s+)?(keep|drop|forget)((?:[\s,]+(?:and\s+)?{CODE})+)(?:[\s,]+(here|everywhere)\b)?[\s,;.!]*"
+STEP = (
+    rf"(?:and\s+)?(keep|drop|forget)((?:[\s,]+(?:and\s+)?{CODE})+)"
+    r"(?:[\s,]+(here|everywhere)\b)?[\s,;.!]*"
+)
 FOR_THIS_PROJECT = r"(?i)\b(?:in|for) this (?:repo|repository|project|codebase)\b"
 HOW_TO_DECIDE = (
     "memstore did nothing, and that was not sent to the assistant, since it holds a code. Type"
@@ -10434,7 +10466,7 @@ class Desk:
         return Codes(self.store, self.conversation)
 
     def verbatim(self, text: str) -> str:
-        """Markdown could hide a part of a text, except inside a fence that is longer than its own."""
+        """Markdown could hide a part of a text, but not inside a fence longer than its own."""
         if self.host.shows_markdown and re.search(r"[*_`~<\n]|\]\(", text):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             return f"{fence}\n{text}\n{fence}"
@@ -10570,7 +10602,8 @@ class Desk:
         named = set(re.findall(CODE, typed.lower()))
         if not named:
             return None
-        steps, rest = {}, typed
+        steps: dict[str, tuple[str, str]] = {}
+        rest = typed
         while step := re.match(STEP, rest.lower()):
             steps |= dict.fromkeys(re.findall(CODE, step[2]), (step[1], step[3]))
             rest = rest[step.end() :]
@@ -10636,7 +10669,7 @@ class Desk:
         return lines
 
     def keep(self, editor: Editor, entry: Entry, place: str | None) -> Entry:
-        fields = {"scope": self.scope_here() if place == "here" else None} if place else {}
+        fields: Record = {"scope": self.scope_here() if place == "here" else None} if place else {}
         if entry.status == "proposed":
             return editor.approve(entry, **fields)
         return editor.edit(entry, fields) if fields else entry
@@ -10942,7 +10975,7 @@ class Hook:
             for old in changes.values()
             if old
         ]
-        # Forgotten words can't be named. So the model starts afresh, as it does if much has changed.
+        # Forgotten words can't be named. So the model starts afresh, as when much has changed.
         if len(lines) < len(changes) or self.host.size("".join(lines)) > self.room // 3:
             owed = conversation.listed("owed")
             conversation.add("reset")
@@ -10965,7 +10998,7 @@ class Hook:
         self.answer(self.host.telling("\n".join(lines)) if lines else self.host.silence)
 
     def on_tool(self) -> None:
-        """Only a denial reaches a model before its call runs, so a reminder denies the call once."""
+        """Only a denial reaches a model before its call runs, so a reminder denies it once."""
         host, event = self.host, self.event
         shell = Action(host.shell_line(event))
         files = {
@@ -10975,7 +11008,7 @@ class Hook:
         opens_store = host.store_name in shell.line or any(
             file.startswith(store_files) for file in files
         )
-        if opens_store or ("memstore" in shell.line and shell.shell.runs_memstore):
+        if opens_store or ("memstore" in shell.line and shell.shell.runs_memstore()):
             self.answer(host.denying(event, HANDS_OFF))
             return
         rules = []
@@ -11151,7 +11184,7 @@ def tool_arguments(tool: Record, arguments: object) -> Record:
 
 
 class McpServer:
-    """Answers a client's messages. It opens the store for each call, so it holds no lock between."""
+    """Answers a client's messages. It opens the store for each call, and so holds no lock."""
 
     def __init__(self, call: Call) -> None:
         self.call = call
@@ -11461,7 +11494,8 @@ def surroundings_report(found: Record) -> Iterator[str]:
         state = "not connected"
         if host["connected"]:
             runs = "runs" if host["runs"] else "does not run"
-            state = f"connected; its command {runs}; last sent anything: {how_long_ago(host['last_sent'])}"
+            last_sent = how_long_ago(host["last_sent"])
+            state = f"connected; its command {runs}; last sent anything: {last_sent}"
         if host["missing"]:
             state = "partly connected"
         problem = f" ({one_line(host['problem'])})" if host["problem"] else ""
