@@ -1,7 +1,8 @@
 """The test suite: run it with `python3 -m unittest` from the top of the checkout.
 
 Importing it moves this process to an empty home, so that on no system can a default lead a test,
-or a program that it starts, to the real store or to an assistant's real settings.
+or a program that it starts, to the real store or to an assistant's real settings. It also
+moves to UTC, since typed times are local.
 """
 
 import atexit
@@ -9,11 +10,13 @@ import os
 import shutil
 import signal
 import tempfile
+import time
 
 REAL_ENVIRONMENT = dict(os.environ)
 # Each of these names a place that takes priority over the home, or changes what a program does.
 OVERRIDES = """MEMSTORE_DB MEMDIR MEMSTORE_MODEL_CALL CLAUDE_CONFIG_DIR CODEX_HOME GEMINI_CLI_HOME
-    QWEN_HOME CURSOR_CONFIG_DIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME""".split()
+    QWEN_HOME CURSOR_CONFIG_DIR COPILOT_HOME COPILOT_CLI XDG_CONFIG_HOME XDG_DATA_HOME
+    XDG_STATE_HOME VISUAL EDITOR""".split()
 
 
 def home_variables(folder):
@@ -34,6 +37,18 @@ def leave_the_real_home():
         os.environ.pop(name, None)
 
 
+def set_time_zone(zone):
+    """The zone is in POSIX's form, such as PST8PDT, which needs no database and suits Windows."""
+    os.environ["TZ"] = zone
+    if os.name == "nt":
+        import ctypes
+
+        ctypes.cdll.ucrtbase._tzset()
+    else:
+        time.tzset()
+
+
 leave_the_real_home()
+set_time_zone("UTC0")
 # A job in the background ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import memstore
-from tests import home_variables
+from tests import home_variables, set_time_zone
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = [sys.executable, str(ROOT / "memstore.py")]
@@ -51,7 +51,7 @@ def bare_environment(home, **variables):
     """For a child that is to inherit nothing but what Python needs in order to start."""
     needed = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "PATH", "TEMP") if on_windows else ()
     inherited = {name: os.environ[name] for name in needed if name in os.environ}
-    return {**inherited, **home_variables(home), **variables}
+    return {**inherited, **home_variables(home), "TZ": os.environ["TZ"], **variables}
 
 
 def python_command(script, *arguments):
@@ -96,7 +96,10 @@ def tool_call(name, **arguments):
 
 
 def dying_program(function, *, after=False, unless="False"):
-    """The program, made to die without any clean-up before or after one of its functions runs."""
+    """The program, made to die without any clean-up before or after one of its functions runs.
+
+    The name may be a method's, as in "Store.save". `unless` is an expression over `args`.
+    """
     script = f"""
 import os, sys
 sys.path.insert(0, {str(ROOT)!r})
@@ -108,8 +111,11 @@ def die(*args, **named):
     if {after}:
         original(*args, **named)
     os._exit(137)
+owner, _, name = "memstore.{function}".rpartition(".")
+if isinstance(vars(eval(owner)).get(name), (staticmethod, classmethod)):
+    die = staticmethod(die)
 memstore.{function} = die
-memstore.main()"""
+sys.exit(memstore.main())"""
     return [sys.executable, "-S", "-c", script]
 
 
@@ -156,6 +162,10 @@ class StoreTest(unittest.TestCase):
         if not hasattr(self, "clock"):
             self.clock = self.patch(mock.patch.object(memstore, "clock"))
         self.clock.return_value = moment
+
+    def set_time_zone(self, zone):
+        self.addCleanup(set_time_zone, os.environ["TZ"])
+        set_time_zone(zone)
 
     def run_command(self, *argv, stdin=b""):
         return run("--db", self.db, *argv, stdin=stdin)
