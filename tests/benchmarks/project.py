@@ -16,6 +16,7 @@ from unittest import mock
 from tests.benchmarks import datasets
 from tests.benchmarks.stores import command
 from tests.support import store as support
+from tests.support.assistants import make_repository
 
 CAPABLE = datasets.recorded_answers("capable_cues.txt")
 SCOPE = "project"
@@ -28,7 +29,7 @@ class Assistant:
     def __init__(self, home, proposals):
         self.db = home / "memstore.db"
         self.repository = home / SCOPE
-        (self.repository / ".git").mkdir(parents=True)
+        make_repository(self.repository)
         command(self.db, "propose", "-", stdin=json.dumps(proposals))
         command(self.db, "approve", *(entry["id"] for entry in command(self.db, "list")))
         result = support.run("--db", self.db, "setup", "claude-code")
@@ -78,6 +79,14 @@ def other_project():
     return [{"text": text, "cues": cues.split()} for text, cues in pairs]
 
 
+def rules_lines(folder, number):
+    """Real lines about other code, as long as the project's entries are. They have no cues."""
+    texts = (path.read_text("utf-8") for path in sorted(Path(folder, "rules").iterdir()))
+    lines = dict.fromkeys(line.strip("-*#> ") for text in texts for line in text.splitlines())
+    fitting = [line for line in lines if 70 <= len(line) <= 140]
+    return [{"text": line, "cues": []} for line in random.Random(0).sample(fitting, number)]
+
+
 def with_recorded_cues(fact):
     cues = CAPABLE.get(datasets.statement_key(fact), "").partition(" | ")[2]
     return {"text": fact, "cues": cues, "private": True}
@@ -106,7 +115,7 @@ def report(label, runs):
     both = tuned + unseen
     shares = (f"{100 * part['found'] / part['needed']:5.1f}" for part in (both, tuned, unseen))
     print(
-        f"{label:42}",
+        f"{label:44}",
         *shares,
         f"{both['lines'] / both['prompts']:6.2f} {both['private'] / len(runs):7.1f}",
         f"{both['characters'] / both['conversations']:10,.0f}",
@@ -123,11 +132,15 @@ def measure_project(data, options, with_cues):
     same, elsewhere = (
         list(proposals_of(other_project(), scope, options, with_cues)) for scope in (SCOPE, "other")
     )
-    mixed = [random.Random(seed).sample(own + same, len(own + same)) for seed in range(3)]
+    lines = rules_lines(options.data, 2 * len(same))
+    more = same + list(proposals_of(lines, SCOPE, options, with_cues))
     report("  the project's entries", [replayed(own)])
     report("  twice as many, in another scope", [replayed(own + elsewhere)])
-    report("  twice as many, in its scope, shuffled", list(map(replayed, mixed)))
-    report("  the same, with the added ones newest", [replayed(own + same)])
+    for label, added in {"twice": same, "four times": more}.items():
+        mixed = (random.Random(seed).sample(own + added, len(own + added)) for seed in range(3))
+        report(f"  {label} as many in its scope, shuffled", list(map(replayed, mixed)))
+        report("  the same, with the added ones newest", [replayed(own + added)])
+        report("  the same, with the added ones oldest", [replayed(added + own)])
 
 
 def measure_private_life(data, options, with_cues):
@@ -157,7 +170,7 @@ def measure_brief(data, options, with_cues):
     for label, facts in sets.items():
         entries = [with_recorded_cues(f) if isinstance(f, str) else f for f in facts]
         with assistant_with(list(proposals_of(entries, None, options, with_cues))) as assistant:
-            held = assistant.context("conversation").count("\n- ")
+            held = (assistant.context("one") + assistant.context("one", "Hello")).count("\n- ")
         print(f"  {label}: a brief holds {held} of {len(entries)}")
 
 
@@ -171,14 +184,14 @@ def use_program(path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="the folder with project.json")
+    parser.add_argument("data", help="the folder with project.json and rules/")
     parser.add_argument("--program", help="the memstore.py of another release")
     parser.add_argument("--origin", choices=("stated", "inferred"), default="stated")
     options = parser.parse_args()
     if options.program:
         use_program(options.program)
     data = datasets.read_json(options.data, "project.json")
-    print(f"{'Needed entries in context, %':42}   all  even   odd  lines private characters")
+    print(f"{'Needed entries in context, %':44}   all  even   odd  lines private characters")
     for with_cues in (True, False):
         print("With cues" if with_cues else "Without cues")
         measure_project(data, options, with_cues)

@@ -7,13 +7,14 @@ import random
 import shutil
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import memstore
 from tests.benchmarks.synthetic import Language, build_store, cost, memstore_cost, write_proposals
-from tests.support.assistants import SETUP_FLAGS
+from tests.support.assistants import SETUP_FLAGS, make_repository
 from tests.support.embedding_server import EmbeddingServer
 from tests.support.store import PROGRAM, ROOT, proposal
 
@@ -68,13 +69,14 @@ def record_uses(db, count):
     record, pick = memstore.UseRecord(str(db)), random.Random(3)
     Path(record.path).unlink(missing_ok=True)
     for number in range(20_000):
-        record.add("hook", f"{number // 30:015x}", [], pick.sample(range(1, count), 5))
+        used = pick.sample(range(1, count), 5)
+        record.add(memstore.Note(int(time.time()), "hook", f"{number // 30:015x}", [], used))
 
 
 def measure_hooks(installed, db, count, rounds):
     """The line that `setup` writes. In each round, a start opens a conversation for the rest."""
     inside, outside = db.with_name("shop"), db.with_name("letters")
-    (inside / ".git").mkdir(parents=True, exist_ok=True)
+    make_repository(inside)
     outside.mkdir(exist_ok=True)
     in_repository, prompt = partial(event, folder=str(inside)), Language(seed=2).sentence(30)
     command = {"command": "cd src && make -j4 | tee log && git status"}

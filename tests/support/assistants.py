@@ -34,12 +34,25 @@ def tool_event(tool, session="one", fields=(), **arguments):
     return json.dumps({**named, "tool_input": arguments, **dict(fields)})
 
 
+def make_repository(top, remote=None, branch="main"):
+    """Those files of `git init` and `git remote add` that say which repository it is."""
+    git = top / ".git"
+    git.mkdir(parents=True, exist_ok=True)
+    (git / "HEAD").write_text(f"ref: refs/heads/{branch}\n", "utf-8")
+    (git / "description").write_text("Unnamed repository\n")
+    origin = f'[remote "origin"]\n\turl = {remote}\n' if remote else ""
+    (git / "config").write_text(f"[core]\n\tbare = false\n{origin}", "utf-8")
+    return top
+
+
 def split_answer(printed):
     """What of a hook's answer reaches the model, and what only the operator sees."""
     if not printed.startswith("{"):
         return printed, ""
-    answer = json.loads(printed)
-    keys = ("systemMessage", "reason", "user_message")
+    answer = {}
+    for line in printed.split("\n")[:-1] or [printed]:  # Copilot's notice has a line of its own.
+        answer |= json.loads(line)
+    keys = ("systemMessage", "reason", "user_message", "message")
     for_operator = "".join(answer.pop(key, "") for key in keys)
     answer |= answer.pop("hookSpecificOutput", {})
     keys = ("additionalContext", "additional_context", "permissionDecisionReason")
@@ -75,9 +88,8 @@ class AssistantTest(StoreTest):
         path = self.folder / "prompts"
         return path.read_text("utf-8").split("</memstore-task>")[:-1] if path.exists() else []
 
-    def repository(self, name):
-        (self.folder / name / ".git").mkdir(parents=True)
-        return self.folder / name
+    def repository(self, name, remote=None, branch="main"):
+        return make_repository(self.folder / name, remote, branch)
 
     def work_in(self, folder):
         self.addCleanup(os.chdir, os.getcwd())
