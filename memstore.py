@@ -7385,7 +7385,8 @@ def our_command(item: Any) -> tuple[str, ...]:
         rest = [word for word in words[1:] if word != LOAD_SCRIPT]
     # The program and the command are the first two words that are neither a flag nor the store.
     named = [b for a, b in zip(["", *rest], rest) if a != "--db" and not b.startswith("-")]
-    names = ("memstore", "memstore.exe", "memstore.py", os.path.basename(__file__))
+    own_name = os.path.basename(globals().get("__file__", "memstore"))  # LOAD_SCRIPT sets none.
+    names = ("memstore", "memstore.exe", "memstore.py", own_name)
     is_ours = named[1:2] in (["hook"], ["mcp"]) and os.path.basename(named[0]) in names
     return tuple(words) if is_ours else ()
 
