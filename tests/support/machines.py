@@ -9,6 +9,7 @@ from unittest import mock
 import memstore
 from tests.support.store import StoreTest, proposal, run
 
+KEY = "0123456789abcdef" * 2
 WRITING_CALLS = frozenset(
     "execute executemany open write flush close chmod mkdir remove rename replace".split()
 )
@@ -72,8 +73,9 @@ class Machine:
     def propose(self, text, **fields):
         return self.json("propose", "-", stdin=json.dumps(proposal(text, **fields)))
 
-    def sync(self):
-        return self.json("sync", self.test.shared)
+    def sync(self, *flags):
+        """With the key that all of the test's machines have."""
+        return self.json("sync", self.test.shared, "--key", KEY, *flags)
 
     def live(self, *flags):
         return sorted(entry["text"] for entry in self.json("inject", *flags))
@@ -114,9 +116,9 @@ class MachinesTest(StoreTest):
         self.pace = timedelta(seconds=1)
         self.machines = self.a, self.b, self.c = [Machine(self, name) for name in "abc"]
 
-    def sync_all(self):
+    def sync_all(self, *flags):
         for machine in (*self.machines, *self.machines):
-            machine.sync()
+            machine.sync(*flags)
 
     def holders(self, word, folder=None):
         files = contents(folder or self.folder)
