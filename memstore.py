@@ -2983,7 +2983,7 @@ class Place:
     def __init__(self, folder: str) -> None:
         self.folder = self.top = os.path.realpath(folder)
         self.git = ""  # Where this working tree keeps its HEAD. It is empty outside a repository.
-        for top in self.folders_upward():
+        for top in self.possible_tops():
             git = os.path.join(top, ".git")
             if pointer := read_small_file(git):  # As in a worktree or a submodule.
                 git = os.path.join(top, pointer.removeprefix("gitdir:").strip())
@@ -2992,11 +2992,13 @@ class Place:
                 self.top, self.git = top, os.path.realpath(git)
                 break
 
-    def folders_upward(self) -> Iterator[str]:
-        """Nor does the home folder, which may hold a repository of dotfiles."""
-        home, folder = os.path.realpath(os.path.expanduser("~")), self.folder
+    def possible_tops(self) -> Iterator[str]:
+        """Without git, a project may start in any folder above, short of the home and the root."""
+        home, folder = os.path.realpath(os.path.expanduser("~")), self.top
         yield folder
-        while (folder := os.path.dirname(folder)) not in (home, os.path.dirname(folder)):
+        while not self.git:
+            if (folder := os.path.dirname(folder)) in (home, os.path.dirname(folder)):
+                return
             yield folder
 
     @cached_property
@@ -3005,13 +3007,17 @@ class Place:
         return os.path.realpath(os.path.join(self.git, read_small_file(self.git, "commondir")))
 
     @property
+    def main(self) -> str:
+        """The folder of the main working tree, which outlasts the others."""
+        parent, name = os.path.split(self.common)
+        return parent if self.git and self.common != self.git and name[:1] == "." else self.top
+
+    @property
     def name(self) -> str:
-        """That of the main working tree, or of the plain folder. It is empty for the root."""
-        name = os.path.basename(self.top)
-        if self.git and self.common != self.git:
-            parent, name = os.path.split(self.common)
-            name = os.path.basename(parent) if name.startswith(".") else name.removesuffix(".git")
-        return clean_name(name)
+        """It is empty for the root. A bare repository gives its own to its worktrees."""
+        is_bare = self.git and self.common != self.git and self.main == self.top
+        name = os.path.basename(self.common if is_bare else self.main)
+        return clean_name(name.removesuffix(".git") if is_bare else name)
 
     @property
     def branch(self) -> str | None:
@@ -3076,6 +3082,12 @@ class Binding(NamedTuple):
         """Whether it says, on every machine, that no other repository is meant."""
         return self.mark.startswith(("remote:", "host:"))
 
+    @property
+    def is_in_its_folder(self) -> bool:
+        """Whether the project is still where this machine last saw it."""
+        folder = self.folder or ""
+        return os.path.isdir(folder) and self.mark in Place(folder).marks
+
 
 class Projects:
     """The scopes of one store, and what each stands for."""
@@ -3121,17 +3133,12 @@ class Projects:
 
     def known(self, place: Place) -> Binding | None:
         # A plain folder's project takes in its subfolders, and survives `git init`.
-        folders = [place.top] if place.git else place.folders_upward()
-        marks = [*place.marks, *(f"folder:{clean(folder)}" for folder in folders)]
+        marks = [*place.marks, *(f"folder:{clean(top)}" for top in place.possible_tops())]
         return next(filter(None, map(self.bindings.get, marks)), None)
 
     def is_taken(self, scope: str) -> bool:
-        for binding in self.standing_for(scope):
-            folder = binding.folder
-            if binding.is_exclusive or (
-                folder and os.path.isdir(folder) and binding.mark in Place(folder).marks
-            ):
-                return True
+        if any(b.is_exclusive or b.is_in_its_folder for b in self.standing_for(scope)):
+            return True
         return self.store.has_scope(scope) and scope in self.hosts_own()
 
     def scope_of(self, place: Place) -> str:
@@ -3156,13 +3163,10 @@ class Projects:
         if not (known or is_needed or self.store.has_scope(scope)):
             return []
         stamp = max((binding.stamp for binding in self.standing_for(scope)), default=-ticks())
-        found = []
-        for mark in place.marks:
-            binding = self.bindings.get(mark)
-            if not (binding and binding.folder and os.path.isdir(binding.folder)):
-                binding = binding or Binding(mark, scope, stamp)
-                found.append(binding._replace(folder=clean(place.top)))
-        return found
+        folder = clean(place.main)
+        bindings = (self.bindings.get(mark, Binding(mark, scope, stamp)) for mark in place.marks)
+        lost = (b for b in bindings if b.folder != folder and not b.is_in_its_folder)
+        return [binding._replace(folder=folder) for binding in lost]
 
     def use(self, place: Place, *, is_needed: bool = True) -> str:
         """The scope of a place, which from now on stands for it. Call it under the write lock."""
@@ -6594,10 +6598,15 @@ class Recall:
         for_assistant = request.brief or request.related
         recent = days_from_now(-HANDOFF_DAYS) if for_assistant else None
         handoffs = self.store.select(handoffs=["approved"], recent=recent, **self.entries.criteria)
+        branches: dict[str | None, str | None] = {}
+        place = request.place if for_assistant else None
+        for scope in reversed(request.projects):  # A submodule, then the project around it.
+            if place:
+                branches[scope], place = place.branch, place.outer
         for entry in sorted(handoffs, key=attrgetter("recency")):
-            if not (for_assistant and request.place and entry.scope in request.projects[-1:]):
+            if entry.scope not in branches:
                 newest[entry.scope, entry.branch] = entry
-            elif entry.branch in (None, request.place.branch):
+            elif entry.branch in (None, branches[entry.scope]):
                 newest[entry.scope, None] = entry
         return list(newest.values())
 
@@ -7726,7 +7735,7 @@ class Gemini(Host):
         if event.name == "SessionStart":
             is_other = "permission_mode" in event.texts or event.source == "new"
             return "timestamp" in event.fields and not is_other
-        return event.name in Gemini.hooked.split()
+        return event.name.startswith(("Before", "After", "PreCompress"))
 
     def read(self, event: Event) -> str | None:
         if event.prompt.startswith("<hook_context>"):  # It puts the brief before the prompt.
@@ -10452,15 +10461,27 @@ class Desk:
     """Shows entries to the operator in one conversation, and carries out what they type there."""
 
     def __init__(
-        self, call: Call, host: Host, event: Event, conversation: Conversation, request: Request
+        self,
+        call: Call,
+        host: Host,
+        event: Event,
+        conversation: Conversation,
+        opened: Callable[[], tuple[Store, Request]],
     ) -> None:
         self.call = call
-        self.store = call.store
         self.host = host
         self.event = event
         self.conversation = conversation
-        self.request = request
+        self.opened = opened  # Called late, so that a code is blocked even if the store fails.
         self.review = f"{call.console.program} review -i"
+
+    @property
+    def store(self) -> Store:
+        return self.opened()[0]
+
+    @property
+    def request(self) -> Request:
+        return self.opened()[1]
 
     @cached_property
     def codes(self) -> Codes:
@@ -10600,9 +10621,7 @@ class Desk:
 
     def decide(self, typed: str) -> Outcome | None:
         """Carry out a prompt such as "keep k7mq, b2xd here, drop c3fw" or "keep k7mq and go on"."""
-        named = set(re.findall(CODE, typed.lower()))
-        if not named:
-            return None
+        named = set(re.findall(CODE, typed.lower())) if self.conversation.has("code") else set()
         steps: dict[str, tuple[str, str]] = {}
         rest = typed
         while step := re.match(STEP, rest.lower()):
@@ -10763,8 +10782,9 @@ class Hook:
 
     @cached_property
     def desk(self) -> Desk:
-        request = self.request  # This opens the store.
-        return Desk(self.call, self.host, self.event, self.conversation, request)
+        return Desk(
+            self.call, self.host, self.event, self.conversation, lambda: (self.store, self.request)
+        )
 
     def recall(self, **fields: Any) -> Recall:
         return Recall(self.store, self.request._replace(**fields))
@@ -10950,7 +10970,7 @@ class Hook:
                 "prompt", (), "", *(m.entry.id for m in found if m.is_strong and m.entry.id in sent)
             )
         facts = [match for match in found if match.entry.kind == "fact"]
-        facts = self.owed(recall) + facts
+        facts = self.owed() + facts
         notices = self.call.news() + notices
         whole = self.brief_notes("brief")
         if self.request.brief and self.call["once"] and conversation.has("reset") and not whole:
@@ -10960,10 +10980,10 @@ class Hook:
         rules = [m for m in found if m.entry.kind == "correction" and m.entry.id not in gave_way]
         self.send(self.unsent(rules + facts), Layout(True, preface=preface), notices)
 
-    def owed(self, recall: Recall) -> list[Match]:
+    def owed(self, **criteria: Any) -> list[Match]:
         """What is to be sent whatever the prompt is about, such as what was just kept."""
-        owed = self.conversation.listed("owed") - self.conversation.sent().keys()
-        return list(map(listed, recall.entries.among(sorted(owed))))
+        owed = sorted(self.conversation.listed("owed") - self.conversation.sent().keys())
+        return list(map(listed, self.recall().entries.among(owed, **criteria))) if owed else []
 
     def retractions(self, recall: Recall) -> str:
         """Tells the model of entries that it was sent, and that have since ended or changed."""
@@ -11012,37 +11032,36 @@ class Hook:
         if opens_store or ("memstore" in shell.line and shell.shell.runs_memstore()):
             self.answer(host.denying(event, HANDS_OFF))
             return
-        rules = []
+        tied, owed = [], []
         if self.call["hold"] and self.is_named:
-            rules = self.rules_for(shell, files if event.tool in host.editing_tools.split() else ())
-        if rules:
+            tied = self.rules_for(shell, files if event.tool in host.editing_tools.split() else ())
+            owed = self.owed(kind="correction")
+        if rules := list({match.entry.id: match for match in tied + owed}.values()):
             layout = Layout(True, size=host.size, advice=HOLDING)
             rules = layout.fitting(rules, host.room * 3 // 4, skip_long=True) or rules[:1]
             # If this can't be noted, the retry would be held back too, and so on for ever.
-            held = (match.entry.id for match in rules if match.entry.is_tied)
+            held = (match.entry.id for match in rules if match in tied)
             if self.note_sent(rules, self.conversation) and self.conversation.add("held", held):
                 self.answer(host.denying(event, layout.text(rules)))
                 return
         self.answer(host.allowing(event))
 
     def rules_for(self, shell: Action, files: Iterable[str]) -> list[Match]:
-        """The tied rules that this call has not been held for, and corrections that are owed."""
+        """The tied rules for which the conversation has not been held yet."""
         rules = self.recall().rules_for(shell) if shell.line else []
         for file in files:
             folder, name = os.path.split(file)
             request = self.request_at(folder, False)  # A file has the rules of its own project.
             if not (request.place and request.place.git):
                 request = self.request
-            top = os.path.join(request.place.top if request.place else "", "")
             path = os.path.join(os.path.realpath(folder), name)
-            if os.path.normcase(path).startswith(os.path.normcase(top)):
-                path = clean_name(path[len(top) :]).replace(os.sep, "/")
-                rules += Recall(self.store, request).rules_for(Action("", [path], top))
+            for top in request.place.possible_tops() if request.place else ():
+                top = os.path.join(top, "")
+                if os.path.normcase(path).startswith(os.path.normcase(top)):
+                    inside = clean_name(path[len(top) :]).replace(os.sep, "/")
+                    rules += Recall(self.store, request).rules_for(Action("", [inside], top))
         held = self.conversation.listed("held")
-        rules = [match for match in rules if match.entry.id not in held]
-        if self.conversation.listed("owed"):
-            rules += (m for m in self.owed(self.recall()) if m.entry.kind == "correction")
-        return list({match.entry.id: match for match in rules}.values())
+        return [match for match in rules if match.entry.id not in held]
 
 
 @command(
@@ -11267,9 +11286,10 @@ class McpServer:
         try:
             given = tool_arguments(tool, {} if arguments is None else arguments)
             with closing(open_store(self.call.path)) as store:
-                # The hook gives a project its scope, since only it can tell the operator.
                 projects, place = self.call.projects_of(store), Place(self.folder)
-                self.request = self.call.located(self.call.request(), place, projects, False)
+                self.request = self.call.located(self.call.request(), place, projects)
+                for line in projects.news:
+                    self.call.console.report(f"memstore: {line}")
                 use = self.recall if name == "recall" else self.propose
                 text, failed = use(store, given), False
         except (MemstoreError, sqlite3.Error, OSError) as error:
