@@ -14,16 +14,20 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from unittest import mock
 
+from tests import home_variables
 from tests.support import store as support
+from tests.support.assistants import make_repository, prompt_event, start_event, tool_event
 from tests.support.embedding_server import EmbeddingServer
 from tests.support.store import hook_event, proposal, tool_call
 
 START = datetime(2026, 3, 1, tzinfo=timezone.utc)
+HOOK = "-q hook --no-sensitive --here --once --brief --focus --decide --hold --backup"
+NOON = "2030-01-01T12:00:00Z"
 PROPOSALS = [
     proposal("Drinks tea", quote="I drink tea", source_id="chat:1", said_at="2026-01-05"),
     proposal("Has asthma", source_id="chat:1", category="profile"),
     proposal("Likes opera", source_id="chat:2", origin="stated", importance=1),
-    proposal("Keeps bees", source_id="chat:2", valid_from="2025-01-01", valid_until="2030-01-01"),
+    proposal("Keeps bees", source_id="chat:2", valid_from="2025-01-01", valid_until=NOON),
     proposal("No puns", source_id="chat:3", kind="correction", scope="work"),
     proposal("Rows on sundays", source_id="log"),
     proposal("Uses Emacs", source_id="log"),
@@ -47,10 +51,33 @@ INPUTS = {
     "turn": json.dumps(
         {"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": "tea"}
     ),
-    "cues": json.dumps({"id": 17, "cues": ["boat", "river"], "sensitive": False}),
+    "cues": json.dumps({"id": 16, "cues": ["boat", "river"], "sensitive": False}),
     "suggest": tool_call("propose", text="Hums", quote="I hum", category="profile"),
+    "hamburg": json.dumps(
+        proposal("Operator lives in Hamburg", source_id="chat-9@0123abcd", said_at="2025-05-01")
+    ),
+    "queue": "```json\n"
+    + json.dumps({"items": [proposal("Fishes"), proposal("Knits"), proposal("Sews", cues="a b")]})
+    + "\n```",
+    "keys": "k\n3\nr\nu\ns\na\n",
+    "opening": start_event("two"),
+    "question": prompt_event("set up a new python project with uv", "two"),
+    "commit": tool_event("Bash", "two", command="cd src && git commit -m x"),
+    "migration": tool_event("Write", "two", file_path="db/2026/add.sql"),
+    "subagent": json.dumps(
+        {"hook_event_name": "SubagentStart", "session_id": "two", "agent_id": "a"}
+    ),
+    "compaction": start_event("two", source="compact"),
+    "remember": prompt_event("remember here: never force-push to main", "two"),
+    "python": tool_call("recall", query="python"),
+    "update": tool_call("propose", text="Operator prefers pip", quote="pip", replaces="prefers uv"),
+    "tied": tool_call(
+        "propose", text="Sign tags", quote="sign", on_command="git tag", this_project=True
+    ),
 }
-# A line is a call, an hour after the one before. "< NAME" gives it one of INPUTS on stdin.
+# A line is a call, an hour after the one before. "< NAME" gives it one of INPUTS on stdin. Each
+# paragraph starts with a new store, and only the second runs in a repository. The last two are
+# for the answers that have changed since.
 SCRIPT = """
 --json list
 forget --id 1
@@ -73,7 +100,7 @@ review -i
 --json review --interactive
 --json approve 6-7
 --json approve 7 --importance 3
---json approve 11 --text 'Rows on Sundays at dawn'
+--json approve 11
 --json approve 12 --replaces 1
 --json reject 8
 --json reject --all --source club
@@ -95,6 +122,7 @@ inject --category profile --no-sensitive
 inject --since 2026-03-01T12:00
 inject nothing-like-it
 inject --limit many
+--json edit 7 --share
 hook < start
 hook < prompt
 --json hook --no-sensitive < prompt
@@ -114,7 +142,7 @@ embed
 --json embed --off
 --json supersede 2 Lives in Oslo
 --json supersede 9 Keeps wasps --quote wasps --source diary --kind fact --importance 1
---json supersede 4 Is in Porto --category travel --scope trip --from 2026-03-02 --until 2026-04-01
+--json supersede 4 Is in Porto --category travel --scope trip --from 2026-03-02 --until 30d
 supersede 2 Lives in Rome
 --json expire 5
 expire 8
@@ -151,11 +179,8 @@ unblock
 restore FOLDER/missing.db
 --json list
 --json edit 3 --importance 3 --cues 'length, summary'
---json edit 2 --text 'Lives in Bonn, Germany'
---json edit 16 --category profile
-edit 17 --importance 1
 --json add 'Has gout' --category task --until 1y
---json edit 32 --share
+--json edit 29 --share
 --json inject --brief --no-sensitive --limit 5
 inject --brief --record
 hook --no-sensitive --once --brief --limit 20 < session
@@ -176,19 +201,99 @@ hook --no-sensitive --once < turn
 add --help
 frobnicate
 list --frobnicate
-"""
+
+add 'Operator prefers uv' --cues 'python, install, package, venv'
+add 'Ask before adding a dependency' --kind correction
+inject --related 'set up a new python project'
+add 'Operator lives in Berlin' --from 2020-01-01
+-q propose - < hamburg
+review
+approve 4 --replaces 3
+list lives --true-on 2024-06-01
+forget --source chat-9
+propose - < hamburg
+HOOK < opening
+HOOK < question
+HOOK < compaction
+add 'Run the linter first' --here --on-command 'git commit, git push'
+add 'Give every migration a down step' --here --on-path 'db/**/*.sql'
+-q add 'Stopped at the parser' --here --category handoff
+--json add 'Stopped at the cache' --here --category handoff
+add 'Operator has a nut allergy' --share
+add 'The report is due' --category task
+expire 'the report'
+expire operator
+inject --here --why
+inject --brief --here --no-sensitive --limit 20
+--json inject --related --wrap -- python
+HOOK < commit
+HOOK < commit
+HOOK < migration
+HOOK < remember
+mcp --here --no-sensitive --no-corrections < python
+mcp --here < update
+mcp --here < tied
+--json review --here
+--json approve 12
+--json reject 11-13
+--json scopes
+--json list --here --before 2027-01-01
+--json edit 9 --no-share
+--json annotate
+--json annotate --sensitive --limit 1
+--json propose - < queue
+review -i < keys
+--json list --status approved --since 2026-03-02T12:00Z
+--json forget --here --dry-run
+forget --scope garden
+--json setup claude-code --scope home --exclusive --dry-run
+--json setup claude-code --remove
+--json sync FOLDER/shared
+--json sync FOLDER/shared
+-q backup FOLDER/moving.db
+--db FOLDER/elsewhere/memstore.db restore FOLDER/moving.db
+backup --give-up FOLDER/gone
+--json forget --here --yes
+
+add 'Lives in Bon' --quote 'I live in Bonn'
+--json edit 1 --text 'Lives in Bonn'
+--json list --status superseded
+--json list --as-of 2026-03-01T00:30Z
+forget --id 1
+inject Bonn
+
+-q propose - < hamburg
+--json approve 1 --text 'Operator lives in Altona'
+--json list --status rejected
+--json add Rows --until 2026-04-01
+add Always run pytest with -q
+forget --source Chat-9@0123abcd
+-q add Has asthma
+hook < prompt
+mcp < recall
+-q add 'Lint first' --on-command 'git commit'
+HOOK < subagent
+hook --no-sensitive --brief --hold < opening
+mcp --no-sensitive --no-corrections < recall
+-q sync FOLDER/shared
+--json --db FOLDER/laptop.db sync FOLDER/shared
+""".replace("HOOK", HOOK)
 
 
 def answers(program, calls):
-    """Each call with the program's exit status and stdout, in a new store under a fixed clock."""
-    server = EmbeddingServer()
+    """Each call with the program's exit status and stdout, under a fixed clock."""
+    server, former_folder = EmbeddingServer(), os.getcwd()
     with tempfile.TemporaryDirectory() as name, mock.patch.object(support, "memstore", program):
-        places = {"FOLDER": os.path.realpath(name), "SERVER": server.url}
-        Path(name, "ruined.db").write_text("ruined" * 999)
-        Path(name, "shared").mkdir()
+        folder = Path(name).resolve()
+        places = {"FOLDER": str(folder), "SERVER": server.url}
+        (folder / "ruined.db").write_text("ruined" * 999)
+        (folder / "shared").mkdir()
+        os.chdir(make_repository(folder / "garden") if calls[0]["part"] == 2 else folder)
         try:
-            return [answer(program, call, hour, places) for hour, call in enumerate(calls)]
+            with mock.patch.dict(os.environ, home_variables(folder / "home")):
+                return [answer(program, call, hour, places) for hour, call in enumerate(calls)]
         finally:
+            os.chdir(former_folder)
             server.stop()
 
 
@@ -205,20 +310,29 @@ def answer(program, call, hour, places):
     out = re.sub(r"FOLDER(?:\\+[\w.-]+)+", lambda path: re.sub(r"\\+", "/", path[0]), out)
     out = re.sub(r'(?<=--db )\\?"(FOLDER[^"\\]*)\\?"', r"\1", out)
     out = re.sub(r"memstore-\w+\.jsonl", "memstore-MACHINE.jsonl", out)
+    out = re.sub(r"\b(keep|drop) [a-z]\d[a-z]{2}\b", r"\1 CODE", out)
     if out.startswith(("[", "{")):
         return {**call, "status": status, "json": json.loads(out)}
     return {**call, "status": status, "text": out}
 
 
-def record(path):
+def load_program(path):
     spec = importlib.util.spec_from_file_location("released", path)
     program = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(program)
-    lines = (line.partition(" < ") for line in SCRIPT.strip().splitlines())
-    calls = [{"line": line, "stdin": INPUTS[name] if name else ""} for line, _, name in lines]
-    for call in answers(program, calls):
-        print(json.dumps(call))
+    return program
+
+
+def record(program):
+    for part, paragraph in enumerate(SCRIPT.strip().split("\n\n"), 1):
+        lines = (line.partition(" < ") for line in paragraph.splitlines())
+        calls = [
+            {"part": part, "line": line, "stdin": INPUTS[name] if name else ""}
+            for line, _, name in lines
+        ]
+        for call in answers(program, calls):
+            print(json.dumps(call))
 
 
 if __name__ == "__main__":
-    record(sys.argv[1])
+    record(load_program(sys.argv[1]))
