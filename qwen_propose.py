@@ -81,7 +81,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import datetime, timezone
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -1872,11 +1872,11 @@ class Block:
         self.indent = len(line) - len(line.lstrip())
         self.source = ""  # It as it stands in the file, with the blank lines after it.
 
-    @property
+    @cached_property
     def text(self) -> str:
         return without_bullet("\n".join(self.lines))
 
-    @property
+    @cached_property
     def words(self) -> str:
         return BOLD.sub(r"\2\3", one_line(self.text))
 
@@ -2036,8 +2036,9 @@ def belongs_to(item: Sequence[Block], block: Block) -> bool:
     if LIMITS_THE_LAST.match(block.words):
         return True
     if first.kind != BULLET:
-        announces = first.kind != MARKUP and ANNOUNCES_A_LIST.search(first.words[-200:])
-        return len(item) > 1 or bool(announces)
+        return len(item) > 1 or (
+            first.kind != MARKUP and bool(ANNOUNCES_A_LIST.search(first.words[-200:]))
+        )
     if first.number and block.number:
         return is_a_step and block.number != "1"
     # Bullets that nobody indented still belong to "1. Never do these", or to "- Never:".
@@ -2152,7 +2153,7 @@ class ListReader:
             return 1 if "\n===" in block.source else 2
         if self._is_by_section:
             return 0
-        if block.leads_in and following.text.startswith("#"):
+        if block.leads_in and len(block.lines) == 1 and following.text.startswith("#"):
             return self._level(following, block) - 0.5
         is_a_plain_lead_in = block.leads_in and SAYS_NO_MORE.fullmatch(words)
         return BELOW_ALL_HEADINGS if is_a_label or is_a_plain_lead_in or TAG.fullmatch(words) else 0
@@ -4357,6 +4358,10 @@ MAX_COMPLAINT_BYTES = 20 * MAX_REPLY_BYTES  # A spinner on stderr takes a good d
 @contextmanager
 def running(command: str, stdin: IO[bytes], stdout: IO[bytes], stderr: IO[bytes]) -> Iterator[Any]:
     """After any failure, the shell and all that it started are ended, as they may cost money."""
+    allow_signals = None
+    if sys.platform != "win32":  # A Ctrl-C has to wait until it is known which process to end.
+        usual_mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        allow_signals = partial(signal.pthread_sigmask, signal.SIG_SETMASK, usual_mask)
     process: Any = subprocess.Popen(
         command,
         stdin=stdin,
@@ -4365,6 +4370,7 @@ def running(command: str, stdin: IO[bytes], stdout: IO[bytes], stderr: IO[bytes]
         shell=True,
         env={**os.environ, "MEMSTORE_MODEL_CALL": "1"},  # memstore's hook then stays silent.
         start_new_session=True,
+        preexec_fn=allow_signals,
         creationflags=START_SUSPENDED if sys.platform == "win32" else 0,
     )
     if sys.platform == "win32":  # A job is to Windows what a process group is to POSIX.
@@ -4372,6 +4378,8 @@ def running(command: str, stdin: IO[bytes], stdout: IO[bytes], stderr: IO[bytes]
         windll.kernel32.AssignProcessToJobObject(job, int(process._handle))
         windll.ntdll.NtResumeProcess(int(process._handle))
     try:
+        if allow_signals:
+            allow_signals()
         yield process
     except BaseException:
         if sys.platform == "win32":
@@ -5061,6 +5069,8 @@ class Run:
             self._drop(reason, listed.source_id)
         for number, turn in enumerate(listed.turns, 1):
             key = f"{listed.source_id}{GAP}{turn.item.context.strip()}{turn.text}"
+            if "\n" in turn.item.words:  # Its quote may stop short of a line that has changed.
+                key += turn.item.words
             if key in self._items_seen or not (place := self._place(listed, turn, number, key)):
                 continue
             self._items_seen.add(key)

@@ -70,7 +70,7 @@ def outsize_input(folder):
         text = "Never do these:\n" + items
         yield trial(f"{10_000 * size:,} items below one lead-in", 0, "--list", write(path, text))
     nested = "".join(f"{' ' * depth}- Use tool {depth}:\n" for depth in range(1000))
-    yield trial("a list nested 1,000 deep", 2, "--list", write(path, nested))
+    yield trial("a list nested 1,000 deep", 0, "--list", write(path, nested))
     write(path, "word " * 200_000 + ":\n" + "- Use tools\n" * 10_000)
     yield trial("10,000 items below a lead-in of 1 MB", 0, "--list", path)
     yield trial("100,000 code blocks", 0, "--list", write(path, "Run:\n```\nx\n```\n" * 100_000))

@@ -150,8 +150,7 @@ class FuzzTests(unittest.TestCase):
             for options in ([], ["--kind", "correction"]):
                 result = run("--list", "-", *options, stdin=text)
                 # An underlined line or a lead-in may be a heading, which goes if it heads nothing.
-                headings = r"(?!.*(?:\n.+)*(?::\n|\n---))" * ("empty heading" in result.stderr)
-                for word in re.findall(rf"w\d+x{headings}", text):
+                for word in re.findall(r"w\d+x(?!:\s+#|.*(?:\n.+)*\n---)", text):
                     self.assertIn(word, " ".join(result.texts), text)
                 for item in result.items:
                     self.assertIn(item["quote"], text)

@@ -8,6 +8,7 @@ import select
 import shlex
 import signal
 import socket
+import subprocess
 import time
 from unittest import mock
 
@@ -173,6 +174,19 @@ class FailingCommandTests(CommandTestCase):
         self.assertEqual(finish(process).status, 130)
         self.assertEqual([item["quote"] for item in json.loads(output.read_bytes())], [BAKER])
         self.assert_child_ends()
+
+    def test_a_kill_just_as_it_starts_ends_it_too(self):
+        popen, started = subprocess.Popen, []
+
+        def start_then_kill(command, **options):
+            started.append(popen(command, **options))
+            signal.raise_signal(signal.SIGTERM)
+            return started[0]
+
+        with mock.patch("subprocess.Popen", start_then_kill):
+            self.assertEqual(self.ask("sleep 90").status, 130)
+        with started[0]:
+            self.assertEqual(started[0].returncode, -signal.SIGKILL)
 
     def has_started(self):
         try:
