@@ -41,7 +41,7 @@ CHANGED = {
     (4, "hook"): {"status": 0, "for_model": []},
     (4, "mcp"): tool_result("Nothing in the operator's memory matches that."),
     # A brief and a subagent get tied rules too.
-    (4, "hook --no-sensitive --brief --hold"): {"for_model": [TIED_RULE]},
+    (4, "hook --no-sensitive --brief --hold --limit 0"): {"for_model": [TIED_RULE]},
     (4, HOOK): {"for_model": [TIED_RULE]},
     # An empty answer no longer denies the corrections.
     (4, "mcp --no-sensitive --no-corrections"): tool_result(

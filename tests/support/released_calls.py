@@ -273,7 +273,7 @@ hook < prompt
 mcp < recall
 -q add 'Lint first' --on-command 'git commit'
 HOOK < subagent
-hook --no-sensitive --brief --hold < opening
+hook --no-sensitive --brief --hold --limit 0 < opening
 mcp --no-sensitive --no-corrections < recall
 -q sync FOLDER/shared
 --json --db FOLDER/laptop.db sync FOLDER/shared
