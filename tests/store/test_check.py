@@ -1,8 +1,22 @@
-"""check finds each kind of damage."""
+"""check finds each kind of damage, and says what a host lacks."""
 
+import hashlib
 import json
+import subprocess
+from unittest import mock
 
-from tests.support.store import StoreTest, sql
+from tests.store.test_setup import (
+    CODEX_CONFIG,
+    CODEX_RULES,
+    EVENTS,
+    GEMINI_POLICY,
+    HOOK_FILES,
+    HOSTS,
+    MCP_FILES,
+    SETTINGS,
+    CopiedProgramTest,
+)
+from tests.support.store import StoreTest, run, sql
 
 
 class Check(StoreTest):
@@ -59,3 +73,113 @@ class Check(StoreTest):
     def test_a_missing_table(self):
         sql(self.db, "DROP TABLE blocks")
         self.assertIn("blocks", self.findings())
+
+
+class Connections(CopiedProgramTest):
+    def record(self, host):
+        (record,) = (found for found in self.json("check")["assistants"] if found["host"] == host)
+        return record
+
+    def state(self, host):
+        record = self.record(host)
+        return record["connected"], record["runs"], record["problem"]
+
+    def lacks(self, host):
+        """What is missing, without the time that it takes to start each command."""
+        with mock.patch.object(subprocess, "run", return_value=mock.Mock(returncode=0, stderr=b"")):
+            record = self.record(host)
+        self.assertEqual(record["connected"], not record["missing"])
+        return record["missing"]
+
+    def trust_codex(self):
+        """As Codex 0.177 does when the operator agrees."""
+        names = "session_start user_prompt_submit subagent_start stop pre_tool_use".split()
+        for event, name in zip(EVENTS["codex"], names):
+            (group,) = self.read(HOOK_FILES["codex"])["hooks"][event]
+            hooks = [{"timeout": 600, "async": False, **group["hooks"][0]}]
+            identity = {**group, "event_name": name, "hooks": hooks}
+            text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+            digest = hashlib.sha256(text.encode()).hexdigest()
+            table = f'\n[hooks.state."hooks.json:{name}:0:0"]\ntrusted_hash = "sha256:{digest}"\n'
+            self.write(CODEX_CONFIG, self.files()[CODEX_CONFIG] + table.encode())
+
+    def test_each_host_is_reported_and_nothing_is_written(self):
+        for host in HOSTS:
+            self.assertEqual(self.state(host), (False, None, None))
+        for host in HOSTS:
+            self.ok("setup", host)
+        self.trust_codex()
+        before = self.files()
+        found = self.json("check")["assistants"]
+        states = {r["host"]: (r["connected"], r["runs"], r["problem"]) for r in found}
+        self.assertEqual(states, dict.fromkeys(HOSTS, (True, True, None)))
+        self.assertEqual(self.files(), before)
+        self.assertEqual(list(self.awkward.glob("*.db*")), [])
+
+    def test_codex_is_not_connected_until_its_hooks_are_trusted_as_they_are_now(self):
+        self.ok("setup", "codex")
+        self.assertRegex(self.ok("check").out, r"codex +partly connected \(it lacks your trust")
+        self.trust_codex()
+        self.assertEqual(self.lacks("codex"), [])
+        self.ok("setup", "codex", "--scope", "work")
+        self.assertIn("trust", self.lacks("codex")[0])
+
+    def test_a_missing_file_is_named_and_setup_mends_it(self):
+        for host, name, missing in [
+            ("codex", CODEX_RULES, "its rules"),
+            ("codex", CODEX_CONFIG, "the MCP server"),
+            ("gemini", GEMINI_POLICY, "its rules"),
+            ("claude-code", SETTINGS, "its rules"),
+            ("claude-code", MCP_FILES["claude-code"], "the MCP server"),
+            ("copilot", HOOK_FILES["copilot"], "the SessionStart hook"),
+        ]:
+            self.empty_home()
+            self.ok("setup", host)
+            (self.home / name).unlink()
+            self.assertIn(missing, self.lacks(host))
+            self.ok("setup", host)
+            self.assertNotIn(missing, self.lacks(host))
+
+    def test_a_missing_hook_is_named_with_the_way_out(self):
+        self.ok("setup", "qwen-code")
+        settings = self.read(HOOK_FILES["qwen-code"])
+        del settings["hooks"]["Stop"]
+        self.write(HOOK_FILES["qwen-code"], settings)
+        said = " ".join(self.ok("check").out.split())
+        self.assertRegex(said, r"it lacks the Stop hook; run `memstore .*setup qwen-code`")
+
+    def test_hooks_that_are_all_switched_off_are_missing(self):
+        self.write(SETTINGS, {"disableAllHooks": True})
+        self.ok("setup", "claude-code")
+        self.assertIn("disableAllHooks", self.lacks("claude-code")[0])
+
+    def test_a_command_that_no_longer_runs_is_reported_with_the_cause(self):
+        self.ok("setup", "qwen-code")
+        name = HOOK_FILES["qwen-code"]
+        self.write(name, self.files()[name].replace(b"--once", b"--twice"))
+        self.assertRegex(str(self.state("qwen-code")), "True, False.*--twice")
+        self.script.unlink()
+        self.assertRegex(str(self.state("qwen-code")), "True, False.*No such file")
+        self.write(name, {"hooks": {"Stop": [{"command": "/gone/memstore hook"}]}})
+        self.assertRegex(str(self.state("qwen-code")), "False, False.*/gone/memstore")
+
+    def test_another_store_is_no_connection(self):
+        run("--db", self.folder / "other.db", "setup", "codex")
+        self.assertRegex(str(self.state("codex")), "False, None.*other.db")
+
+    def test_no_command_of_anyone_else_is_run(self):
+        lines = ["touch ran", "memstore hook && touch ran", "memstore add hook"]
+        self.write(SETTINGS, {"hooks": {"Stop": [{"command": line} for line in lines]}})
+        with mock.patch.object(subprocess, "run") as started:
+            self.assertEqual(self.state("claude-code"), (False, None, None))
+        started.assert_not_called()
+
+    def test_damaged_settings_are_reported_and_raise_nothing(self):
+        self.write(SETTINGS, b"{")
+        self.write(CODEX_CONFIG, b'[mcp_servers.memstore]\ncommand = "\\q"')
+        self.write(
+            HOOK_FILES["gemini"], {"hooks": {"Stop": [{"command": "memstore hook --db \0"}]}}
+        )
+        self.assertIn("settings.json", self.state("claude-code")[2])
+        self.assertIn("config.toml", self.state("codex")[2])
+        self.assertFalse(self.state("gemini")[1])

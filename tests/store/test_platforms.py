@@ -28,7 +28,9 @@ class Isolation(unittest.TestCase):
         names = ["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", *OVERRIDES]
         real = os.path.join(Path.home(), "the real one")
         script = """import tests, memstore
-print(memstore.database_path(None), *(vars(kind("x.db")) for kind in memstore.HOSTS.values()))"""
+print(memstore.database_path(None))
+for host in memstore.HOSTS:
+    memstore.main(["setup", host, "--dry-run"])"""
         environment = {**REAL_ENVIRONMENT, **dict.fromkeys(names, real)}
         command = [sys.executable, "-c", script]
         found = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, check=True)
@@ -114,7 +116,7 @@ class Files(StoreTest):
             self.addCleanup(release.join)
             self.ok("setup", "claude-code", *flags)
             release.join()
-            self.assertEqual(settings.exists(), not flags)
+            self.assertEqual(b"memstore" in settings.read_bytes(), not flags)
 
     def test_the_attribute_files_of_macos_are_passed_over(self):
         entry, shared = self.add("Operator keeps bees"), self.folder / "shared"
@@ -123,7 +125,8 @@ class Files(StoreTest):
         self.ok("sync", shared)
         for file in [*self.db.parent.glob("*.snapshots/*.db"), *shared.iterdir()]:
             file.with_name(f"._{file.name}").write_bytes(b"\0\5\x16\7\0\2\0\0Mac OS X" + bytes(99))
-        self.assertEqual(run("--db", self.folder / "other.db", "-q", "sync", shared), (0, "", ""))
+        join = ["sync", shared, "--key", self.ok("sync", "--show-key").out.strip()]
+        self.assertEqual(run("--db", self.folder / "other.db", "-q", *join), (0, "", ""))
         self.assertEqual(self.ok("-q", "forget", "--id", entry).err, "")
         self.assertEqual(self.files_holding("keeps bees"), [])
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import random
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ from unittest import mock
 
 import memstore
 from tests import home_variables
+from tests.support.hosts import host_event
 from tests.support.store import (
     ROOT,
     StoreTest,
@@ -33,21 +35,26 @@ try:
     import tomllib
 except ImportError:
     tomllib = None
+needs_tomllib = unittest.skipUnless(tomllib, "needs Python 3.11")
 
 DESKTOPS = {"darwin": "Library/Application Support", "win32": "AppData/Roaming"}
 DESKTOP = DESKTOPS.get(sys.platform, ".config")
 SETTINGS, CLAUDE_JSON = ".claude/settings.json", ".claude.json"
+CODEX_CONFIG, CODEX_RULES = ".codex/config.toml", ".codex/rules/memstore.rules"
+GEMINI_POLICY = ".gemini/policies/memstore.toml"
 HOOK_FILES = {
     "claude-code": SETTINGS,
     "codex": ".codex/hooks.json",
     "gemini": ".gemini/settings.json",
     "qwen-code": ".qwen/settings.json",
+    "copilot": ".copilot/hooks/memstore.json",
     "cursor": ".cursor/hooks.json",
 }
 MCP_FILES = {
     "claude-code": CLAUDE_JSON,
     "gemini": ".gemini/settings.json",
     "qwen-code": ".qwen/settings.json",
+    "copilot": ".copilot/mcp-config.json",
     "cursor": ".cursor/mcp.json",
     "claude-desktop": f"{DESKTOP}/Claude/claude_desktop_config.json",
 }
@@ -56,7 +63,8 @@ EVENTS = {
     "claude-code": ["SessionStart", "UserPromptSubmit", "SubagentStart", "Stop", "PreToolUse"],
     "codex": ["SessionStart", "UserPromptSubmit", "SubagentStart", "Stop", "PreToolUse"],
     "gemini": ["SessionStart", "BeforeAgent", "AfterAgent", "PreCompress", "BeforeTool"],
-    "qwen-code": ["SessionStart", "UserPromptSubmit", "SubagentStart", "Stop"],
+    "qwen-code": ["SessionStart", "UserPromptSubmit", "SubagentStart", "Stop", "PreToolUse"],
+    "copilot": ["SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "PreToolUse"],
     "cursor": ["sessionStart", "beforeSubmitPrompt", "preCompact"],
 }
 OWN_HOOK = {"hooks": [{"type": "command", "command": "echo mine"}]}
@@ -125,8 +133,16 @@ class SetupTest(StoreTest):
     def server(self, host):
         return self.read(MCP_FILES[host])["mcpServers"]["memstore"]
 
+    def toml(self, name):
+        return tomllib.loads((self.home / name).read_text("utf-8-sig"))
+
     def contents(self):
-        return {name: json.loads(data) for name, data in self.files().items()}
+        """The hosts' files, with JSON parsed and the order of its rules left out."""
+        found = {name: data for name, data in self.files().items() if ".memstore-" not in name}
+        for name in filter(re.compile(r"\.json$").search, found):
+            found[name] = json.loads(found[name])
+            found[name].get("permissions", {}).get("deny", []).sort()
+        return found
 
 
 class Writing(SetupTest):
@@ -136,6 +152,20 @@ class Writing(SetupTest):
             for name in files_of(host):
                 self.assertIn(str(self.home / name), said)
                 self.assertTrue(self.read(name))
+
+    def test_it_leaves_nothing_to_paste_and_says_a_few_plain_lines(self):
+        for host in HOSTS:
+            self.empty_home()
+            result = self.ok("setup", host)
+            self.assertLessEqual(len((result.out + result.err).splitlines()), 5)
+            self.assertNotRegex(result.out + result.err, "[{}]")
+            self.empty_home()
+            changed = self.json("setup", host)
+            paths = sorted(str(self.home / name) for name in self.files())
+            self.assertEqual(changed, {"changed": paths, "to_add": {}})
+
+    def test_codex_s_operator_is_told_to_trust_the_hooks(self):
+        self.assertIn("trust the hooks", self.ok("setup", "codex").err)
 
     def test_an_unknown_host_is_refused_with_the_choices(self):
         for host in HOSTS:
@@ -157,8 +187,9 @@ class Writing(SetupTest):
     def test_a_hosts_variable_moves_its_files(self):
         for host, variable, names in [
             ("claude-code", "CLAUDE_CONFIG_DIR", {"settings.json", ".claude.json"}),
-            ("codex", "CODEX_HOME", {"hooks.json"}),
-            ("gemini", "GEMINI_CLI_HOME", {".gemini/settings.json"}),
+            ("codex", "CODEX_HOME", {"hooks.json", "config.toml", "rules/memstore.rules"}),
+            ("gemini", "GEMINI_CLI_HOME", {".gemini/settings.json", GEMINI_POLICY}),
+            ("copilot", "COPILOT_HOME", {"hooks/memstore.json", "mcp-config.json"}),
             ("qwen-code", "QWEN_HOME", {"settings.json"}),
         ]:
             self.empty_home()
@@ -174,7 +205,9 @@ class Writing(SetupTest):
             self.write(SETTINGS, text.encode(encoding))
             self.ok("setup", "claude-code")
             self.assertEqual(only_what_is_in(OWN_SETTINGS, self.read(SETTINGS)), OWN_SETTINGS)
-            self.assertIn(b'\r\n\t"hooks"', self.files()[SETTINGS])
+            written = self.files()[SETTINGS]
+            self.assertEqual(written[:4], text.encode(encoding)[:4])
+            self.assertIn('\r\n\t\t"Stop": [\r\n\t\t\t{', written.decode(encoding))
 
     def test_an_empty_file_is_filled(self):
         self.write(SETTINGS, b"")
@@ -211,45 +244,58 @@ class Writing(SetupTest):
         self.assertTrue(link.is_symlink())
         self.assertNotIn(b"memstore", self.files().get("target.json", b""))
 
-    def test_a_dry_run_shows_the_same_and_changes_nothing(self):
+    def test_a_dry_run_has_the_details_and_changes_nothing(self):
         for host in HOSTS:
-            for flags, would, did in [([], "add", "Added"), (["--remove"], "remove", "Removed")]:
+            for flags, verb in [([], "add"), (["--remove"], "remove")]:
                 before = self.files()
                 shown = self.ok("setup", host, "--dry-run", *flags).out
+                planned = self.json("setup", host, "--dry-run", *flags)
                 self.assertEqual(self.files(), before)
-                self.assertIn(f"Would {would}", shown)
-                done = self.ok("setup", host, *flags).out
-                self.assertEqual(shown.replace(f"Would {would}", did), done)
+                self.assertRegex(shown, f"Would {verb} .*--no-sensitive")
+                self.assertEqual(self.json("setup", host, *flags), planned)
 
     def test_a_dry_run_makes_no_folder_and_no_store(self):
-        self.ok("setup", "claude-code", "--dry-run")
+        self.ok("setup", "claude-code", "--dry-run", "--scope", "work")
         self.assertEqual(list(self.folder.rglob("*")), [self.home])
 
-    @unittest.skipUnless(tomllib, "needs Python 3.11")
-    def test_toml_is_left_alone_and_the_advice_parses(self):
-        self.db = self.folder / 'Zoë\'s "🦊" \\ store' / "memstore.db"
-        self.write(".codex/config.toml", b'model = "mine" # A comment\n')
-        advice = self.json("setup", "codex")["to_add"][str(self.home / ".codex/config.toml")]
-        self.assertEqual(self.files()[".codex/config.toml"], b'model = "mine" # A comment\n')
-        self.assertIn(advice, self.ok("-q", "setup", "codex").out)
+    @needs_tomllib
+    def test_codex_has_the_server_with_both_tools_in_sight_and_approved(self):
+        name = "Zoë's 🦊 store" if on_windows else 'Zoë\'s "🦊" \\1 store'
+        self.db = self.folder / name / "memstore.db"
+        self.ok("setup", "codex")
         self.ok("setup", "claude-code")
         server = {key: self.server("claude-code")[key] for key in ("command", "args")}
-        server["tools"] = {tool: {"approval_mode": "approve"} for tool in ("recall", "propose")}
-        self.assertEqual(tomllib.loads(advice), {"mcp_servers": {"memstore": server}})
+        server["env_vars"], server["omit_tools_from"] = ["MEMSTORE_EMBED_KEY"], ["deferred"]
+        server["default_tools_approval_mode"] = "approve"
+        self.assertEqual(self.toml(CODEX_CONFIG), {"mcp_servers": {"memstore": server}})
+        self.assertEqual(self.json("setup", "codex")["changed"], [])
 
-    @unittest.skipUnless(tomllib, "needs Python 3.11")
+    @needs_tomllib
     def test_geminis_policy_parses_and_matches_only_the_command_and_the_store(self):
-        (advice,) = self.json("setup", "gemini")["to_add"].values()
-        rules = [rule for rule in tomllib.loads(advice)["rule"] if rule["decision"] == "deny"]
+        self.ok("setup", "gemini")
+        rules = [rule for rule in self.toml(GEMINI_POLICY)["rule"] if rule["decision"] == "deny"]
         denied = "|".join(rule["argsPattern"] for rule in rules)
         for call in ('"command":"memstore approve 1"', f'"file_path":"{self.db}"'):
             self.assertRegex(call, denied)
         self.assertNotRegex('"command":"git status"', denied)
 
-    def test_codex_is_advised_a_rule_against_the_command(self):
-        advice = self.json("setup", "codex")["to_add"]
-        rules = advice[str(self.home / ".codex/rules/memstore.rules")].splitlines()
+    def test_codex_has_a_rule_against_the_command(self):
+        self.ok("setup", "codex")
+        rules = self.files()[CODEX_RULES].decode().splitlines()
         self.assertIn('prefix_rule(pattern=["memstore"], decision="forbidden")', rules)
+
+    def test_lines_are_printed_for_toml_that_a_new_table_would_break(self):
+        for text in (
+            b'mcp_servers = { other = { command = "x" } }\n',
+            b'mcp_servers.memstore.command = "memstore"\n',
+            b'[mcp_servers]\nmemstore = { command = "memstore", args = ["mcp"] }\n',
+        ):
+            self.write(CODEX_CONFIG, text)
+            (lines,) = self.json("setup", "codex")["to_add"].values()
+            self.assertTrue(lines.startswith("[mcp_servers.memstore]\ncommand = "))
+            self.assertIn(lines, self.ok("-q", "setup", "codex").out)
+            self.ok("setup", "codex", "--remove")
+            self.assertEqual(self.files(), {CODEX_CONFIG: text})
 
     def test_cursors_command_line_agent_is_denied_them_if_it_is_there(self):
         name, own = ".cursor/cli-config.json", {"permissions": {"allow": [], "deny": []}}
@@ -311,18 +357,19 @@ class Writing(SetupTest):
         for host, events in EVENTS.items():
             self.ok("setup", host)
             self.assertEqual(list(self.read(HOOK_FILES[host])["hooks"]), events)
-            commands = {hook["command"] for event in events for hook in self.hooks(host, event)}
+            commands = {self.hooks(host, event)[0]["command"] for event in events}
             self.assertEqual(len(commands), 1)
-            self.assertIn("--once --brief --focus --decide", self.hook_text(host))
-            self.assertEqual("--hold" in self.hook_text(host), host != "qwen-code")
+            self.assertIn("--once --brief --focus --decide --hold", self.hook_text(host))
         if not on_windows:  # Cursor runs Claude Code's hooks too.
             self.assertEqual(self.hook_text("cursor"), self.hook_text("claude-code"))
 
-    def test_the_tool_hook_is_for_shell_and_editing_tools_only(self):
+    def test_the_tool_hook_is_for_the_tools_that_it_acts_on(self):
         for host, held, others in [
             ("claude-code", "Bash Edit Write", "Read Grep mcp__memstore__recall"),
             ("codex", "Bash apply_patch", "view_image spawn_agent"),
-            ("gemini", "run_shell_command replace write_file", "read_file mcp_other_replace"),
+            ("gemini", "run_shell_command replace write_file invoke_agent", "mcp_other_replace"),
+            ("qwen-code", "run_shell_command edit write_file", "read_file mcp__other__edit"),
+            ("copilot", "Bash Edit Write Read memstore-propose", "Grep other-propose"),
         ]:
             self.ok("setup", host)
             (group,) = self.read(HOOK_FILES[host])["hooks"][EVENTS[host][-1]]
@@ -346,20 +393,49 @@ class Writing(SetupTest):
         for scope in ("", "--json", 'a"b'):
             self.refused_whole("scope", "claude-code", f"--scope={scope}")
 
-    def test_a_file_with_comments_is_left_alone_and_what_it_lacks_is_printed(self):
+    def test_a_file_with_comments_keeps_them(self):
+        text = b'// Mine\n{"url": "http://a/*b*/", /* "c" */ "token": "private" // Last\n}'
         for host in ("gemini", "qwen-code"):
-            name = HOOK_FILES[host]
-            self.ok("setup", host)
-            complete = self.read(name)
-            text = b'// Mine\n{"url": "http://a/*b*/", /* "c" */ "token": "private"}'
-            self.write(name, text)
-            result = self.json("setup", host)
-            self.assertEqual((result["changed"], self.files()[name]), ([], text))
-            advice = result["to_add"][str(self.home / name)]
-            self.assertEqual(json.loads(advice), complete)
-            self.write(name, b"// Mine\n" + advice.encode())
-            self.assertNotIn(str(self.home / name), self.json("setup", host)["to_add"])
-            self.assertIn(f"out of {self.home / name}", self.ok("setup", host, "--remove").out)
+            self.write(HOOK_FILES[host], text)
+            self.assertEqual(self.json("setup", host)["to_add"], {})
+            start = text.removesuffix(b"}").replace(b" // Last", b", // Last")
+            self.assertTrue(self.files()[HOOK_FILES[host]].startswith(start + b'  "hooks": {'))
+
+
+class Choices(SetupTest):
+    def scopes(self):
+        """As each hook and the server have them, which must be alike."""
+        text = re.sub(r'[\s",]+', " ", b"".join(self.files().values()).decode())
+        commands = re.findall(r"-q (?:hook|mcp)((?: --scope \w+| --part \d| --[\w-]+)*)", text)
+        (found,) = {tuple(re.findall(r"--scope (\w+)", flags)) for flags in commands}
+        return found
+
+    def test_a_scope_stays_until_it_is_taken_back_by_name(self):
+        for host in HOSTS:
+            self.empty_home()
+            for flags, expected in [
+                ("--scope work", ("work",)),
+                ("", ("work",)),
+                ("--scope home --scope work", ("work", "home")),
+                ("--no-scope work --no-scope unknown", ("home",)),
+                ("--no-scope home", ()),
+            ]:
+                said = self.ok("setup", host, *flags.split()).err
+                self.assertEqual(self.scopes(), expected, (host, flags))
+                self.assertEqual(f"scopes: {', '.join(expected)}" in said, bool(expected))
+
+    def test_so_does_exclusive(self):
+        for flags in (["--exclusive", "--scope", "work"], [], ["--no-scope", "work"]):
+            self.ok("setup", "claude-code", *flags)
+            self.assertIs(self.read(SETTINGS)["autoMemoryEnabled"], False)
+        self.assertIn("still on", self.ok("setup", "claude-code", "--no-exclusive").err)
+        self.assertEqual(list(self.read(SETTINGS)), ["hooks", "permissions"])
+
+    def test_removing_ends_every_choice(self):
+        for flags in (["--exclusive", "--scope", "work"], ["--remove"], []):
+            self.ok("setup", "claude-code", *flags)
+        self.assertEqual(self.scopes(), ())
+        self.assertNotIn("autoMemoryEnabled", self.read(SETTINGS))
 
 
 class OwnMemory(SetupTest):
@@ -370,7 +446,7 @@ class OwnMemory(SetupTest):
 
     def test_it_is_put_back_as_the_operator_had_it(self):
         for own in ({"model": "mine"}, {"autoMemoryEnabled": True}, {"autoMemoryEnabled": False}):
-            for last_but_one in (["--exclusive"], []):
+            for last_but_one in (["--exclusive"], [], ["--no-exclusive"]):
                 self.write(SETTINGS, own)
                 for flags in (["--exclusive"], last_but_one, ["--remove"]):
                     self.ok("setup", "claude-code", *flags)
@@ -465,7 +541,8 @@ class FromRelease130(SetupTest):
         self.empty_home()
         sample = json.loads((ROOT / "tests" / "formats" / "setup-1.3.0.json").read_bytes())
         for name, content in sample[os.name][when].items():
-            self.write(name.replace(".config", DESKTOP), content)
+            if (when, name) != ("before", ".cursor/mcp.json"):  # That release replaced it.
+                self.write(name.replace(".config", DESKTOP), content)
 
     def after_setups(self, when, *flags):
         self.files_of_then(when)
@@ -474,21 +551,77 @@ class FromRelease130(SetupTest):
         return self.contents()
 
     def test_an_upgrade_gives_what_a_first_setup_does(self):
-        upgraded, fresh = self.after_setups("after"), self.after_setups("before")
-        for contents in (upgraded, fresh):
-            for settings in contents.values():
-                settings.get("permissions", {}).get("deny", []).sort()
-        self.assertEqual(upgraded, fresh)
+        self.assertEqual(self.after_setups("after"), self.after_setups("before"))
 
-    def test_removing_gives_what_was_there_before_with_the_server_that_it_replaced(self):
+    def test_removing_gives_what_was_there_before(self):
         self.files_of_then("before")
         before = self.contents()
         self.assertEqual(self.after_setups("after", "--remove"), before)
 
-    def test_a_dry_run_keeps_its_list(self):
-        self.files_of_then("after")
-        before = self.contents()
-        self.assertEqual(self.after_setups("after", "--dry-run"), before)
+
+@needs_posix
+class FromRelease140(SetupTest):
+    """What that release wrote with `--scope work` and `--exclusive`, and printed for pasting."""
+
+    def setUp(self):
+        super().setUp()
+        text = (ROOT / "tests" / "formats" / "setup-1.4.0.json").read_text("utf-8")
+        text = text.replace("/usr/bin/python3", sys.executable)
+        text = text.replace("/home/you/memstore.py", os.path.abspath(memstore.__file__))
+        sample = json.loads(text.replace("/home/you/memstore.db", str(self.db)))
+        for name, content in sample["written"].items():
+            self.write(name.replace(".config", DESKTOP), content)
+        self.pasted = sample["printed"]
+
+    def paste(self):
+        for name, lines in self.pasted.items():
+            self.write(name, f"# Mine\n\n{lines}\n".encode())
+
+    def test_an_upgrade_keeps_the_choices_and_gives_what_a_first_setup_does(self):
+        for host in HOSTS:
+            self.ok("setup", host, *(["--scope", "work"] if host == "copilot" else []))
+        upgraded = self.contents()
+        self.empty_home()
+        for host in HOSTS:
+            self.ok("setup", host, "--scope", "work", *["--exclusive"] * (host == "claude-code"))
+        self.assertEqual(upgraded, self.contents())
+
+    def test_what_was_pasted_is_brought_up_to_date_and_not_doubled(self):
+        self.paste()
+        for host in ("codex", "gemini"):
+            self.assertEqual(self.json("setup", host)["to_add"], {})
+        for name in (CODEX_RULES, GEMINI_POLICY):
+            self.assertEqual(self.files()[name].decode().count(self.pasted[name]), 1)
+        self.assertEqual(self.files()[CODEX_CONFIG].count(b"mcp_servers"), 1)
+        if tomllib:
+            server = self.toml(CODEX_CONFIG)["mcp_servers"]["memstore"]
+            self.assertEqual(server["omit_tools_from"], ["deferred"])
+            self.assertEqual(server["args"][-2:], ["--scope", "work"])
+
+    def test_removing_takes_out_what_was_pasted_too(self):
+        self.paste()
+        for host in HOSTS:
+            self.ok("setup", host, "--remove")
+        self.assertEqual(self.files(), dict.fromkeys(self.pasted, b"# Mine\n"))
+
+    def test_check_names_what_was_never_pasted(self):
+        missing = {found["host"]: found["missing"] for found in self.json("check")["assistants"]}
+        self.assertEqual(missing["claude-code"], [])
+        self.assertEqual(missing["codex"][:2], ["its rules", "the MCP server"])
+        self.assertEqual(missing["gemini"], ["its rules"])
+        self.assertEqual(missing["qwen-code"], ["the PreToolUse hook"])
+
+    def test_its_hook_lines_still_bring_the_brief(self):
+        self.add("Never use emoji", "--kind", "correction", "--scope", "work")
+        for host in set(HOOK_FILES) - {"copilot"}:
+            (hook,) = self.hooks(host, EVENTS[host][0])
+            (self.folder / host / ".git").mkdir(parents=True)
+            event = json.dumps(host_event(host, "start", cwd=str(self.folder / host)))
+            done = subprocess.run(
+                hook["command"], shell=True, input=event, capture_output=True, text=True
+            )
+            self.assertEqual(done.returncode, 0, done)
+            self.assertIn("Never use emoji", done.stdout, host)
 
 
 class RunningAgain(SetupTest):
@@ -570,15 +703,9 @@ class Failing(SetupTest):
         self.write(CLAUDE_JSON, b"{")
         self.refused_whole(CLAUDE_JSON, "claude-code", "--remove")
 
-    def test_a_file_that_would_lose_a_value_is_refused(self):
-        for text in (b'{"env": {"A": "1"}, "env": {"B": "2"}}', b'{"limit": 1e999}'):
-            self.write(SETTINGS, text)
-            self.refused_whole(SETTINGS, "claude-code")
-
-    def test_a_damaged_list_of_additions_is_refused_by_name(self):
-        for content in ({"added": 1}, {"added": [{}]}):
-            self.write(".claude/.memstore-setup.json", content)
-            self.refused_whole("memstore-setup.json", "claude-code", "--remove")
+    def test_a_file_that_has_a_key_twice_is_refused(self):
+        self.write(SETTINGS, b'{"env": {"A": "1"}, "env": {"B": "2"}}')
+        self.refused_whole(f"{SETTINGS}.*twice", "claude-code")
 
     def test_a_failed_write_leaves_whole_files_and_can_be_undone(self):
         replace = os.replace
@@ -645,6 +772,25 @@ class Removing(SetupTest):
         self.assertIn("another server", self.ok("-q", "setup", "claude-code").err)
         self.assertEqual(self.server("claude-code"), {"command": "mine"})
 
+    def test_so_does_one_in_codex(self):
+        text = b"[mcp_servers.memstore]\ncommand = 'mine'\n"
+        self.write(CODEX_CONFIG, text)
+        self.assert_round_trip("codex")
+        self.assertIn("another server", self.ok("-q", "setup", "codex").err)
+        self.assertEqual(self.files()[CODEX_CONFIG], text)
+
+    def test_the_tables_that_codex_added_after_ours_stay(self):
+        first, later = (
+            b'model = "mine"\n',
+            b'\n# Trusted\n[hooks.state."a:b"]\ntrusted_hash = "c"\n',
+        )
+        self.write(CODEX_CONFIG, first)
+        self.ok("setup", "codex")
+        self.write(CODEX_CONFIG, self.files()[CODEX_CONFIG] + later)
+        self.ok("setup", "codex", "--scope", "work")
+        self.ok("setup", "codex", "--remove")
+        self.assertEqual(self.files(), {CODEX_CONFIG: first + later})
+
     def test_what_the_operator_added_since_stays(self):
         self.ok("setup", "claude-code")
         settings = self.read(SETTINGS) | {"model": "mine"}
@@ -686,6 +832,115 @@ class Removing(SetupTest):
         self.assert_round_trip(HOSTS[0])
 
 
+class Layouts(SetupTest):
+    """Seeded files in many layouts. MEMSTORE_TEST_LAYOUTS asks for more of them."""
+
+    SEEDS = range(int(os.environ.get("MEMSTORE_TEST_LAYOUTS", 40)))
+    COMMENTS = (' // "a": [1, {\n', "/* ] } , */", "\n  /* two\n lines */\n", "// Zoë  \n")
+    TOML_KEYS = (
+        'model = "mine"  # A comment',
+        "# [mcp_servers.memstore]",
+        "  tui.theme='dark'",
+        'notes = """\n[mcp_servers.memstore]\ncommand = "memstore"\nmemstore = 1\n"""',
+        "grid = [\n  [1, 2],\n  [3],\n]",
+        "# It's Zoë's ''' quote",
+        "",
+    )
+    TOML_TABLES = (
+        '[mcp_servers.other]\ncommand = "other"\nargs = [\n  "a", # First\n]',
+        '[mcp_servers.memstore2]\ncommand = "memstore"\nargs = ["mcp"]',
+        '[projects."/home/you/memstore"]\ntrust_level = "trusted"',
+        "[aliases]\nmemstore = 'mine'",
+        "[[profiles.all]]\n\n# The end",
+    )
+
+    def some_of(self, value, chance):
+        if isinstance(value, dict) and not {"command", "type"} & value.keys():
+            keys = chance.sample(list(value), chance.randint(0, len(value)))
+            return {key: self.some_of(value[key], chance) for key in keys}
+        return chance.choice([value, []]) if isinstance(value, list) else value
+
+    def json_text(self, value, chance, comments):
+        if chance.random() < 0.4:
+            return json.dumps(value, indent=chance.choice([None, 0, 2, 4, "\t"]))
+        gaps = ["", "", " ", "  ", "\n", " \n", "\n\t", "\n\n    ", *comments]
+        tokens = re.findall(r'"[^"]*"|[\w.]+|\S', json.dumps(value, ensure_ascii=False))
+        return "".join(chance.choice(gaps) + token for token in [*tokens, ""])
+
+    def save(self, name, text, chance, encodings=("utf-8", "utf-8", "utf-8-sig", "utf-16")):
+        ends = chance.choice([["\n"], ["\r\n"], ["\n", "\r\n"]])
+        text = re.sub("\n", lambda _: chance.choice(ends), text + chance.choice(["", "\n"]))
+        self.write(name, text.encode(chance.choice(encodings)))
+
+    def assert_kept_and_given_back(self, host, check):
+        before = self.files()
+        self.assertEqual(self.json("setup", host)["to_add"], {})
+        for name, old in before.items():
+            new, encoding = self.files()[name], json.detect_encoding(old)
+            old, new = old.decode(encoding), new.decode(encoding)
+            letters = iter(new)
+            self.assertTrue(all(letter in letters for letter in old), "it only adds")
+            if old.count("\r\n") == old.count("\n") > 0:
+                self.assertEqual(new.count("\r\n"), new.count("\n"))
+            check(name, new)
+        self.assertEqual(self.json("setup", host)["changed"], [])
+        self.ok("setup", host, "--remove")
+        self.assertEqual(self.files(), before)
+
+    def assert_json_layouts(self, hosts, comments):
+        def check(name, text):
+            text = re.sub(r'(?s)("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', r"\1", text)
+            self.assertEqual(only_what_is_in(own[name], json.loads(text)), own[name])
+            self.assertIn("--no-sensitive", text)
+
+        for seed in self.SEEDS:
+            chance, host = random.Random(seed), hosts[seed % len(hosts)]
+            own = {name: self.some_of(OWN_SETTINGS, chance) for name in files_of(host)}
+            if host == "cursor":  # It takes no file without both.
+                own[HOOK_FILES[host]] = {"hooks": {}, **own[HOOK_FILES[host]], "version": 1}
+            self.empty_home()
+            for name, value in own.items():
+                self.save(name, self.json_text(value, chance, comments), chance)
+            with self.subTest(seed=seed, host=host):
+                self.assert_kept_and_given_back(host, check)
+
+    def test_json(self):
+        self.assert_json_layouts(HOSTS, ())
+
+    def test_json_with_comments(self):
+        self.assert_json_layouts(["gemini", "qwen-code"], self.COMMENTS)
+
+    def test_toml(self):
+        def check(_, text):
+            if tomllib:
+                parsed, own = tomllib.loads(text), tomllib.loads("\n".join(lines))
+                self.assertIn("mcp", parsed["mcp_servers"].pop("memstore")["args"])
+                self.assertEqual(parsed, {"mcp_servers": {}, **own})
+
+        for seed in self.SEEDS:
+            chance = random.Random(seed)
+            lines = chance.sample(self.TOML_KEYS, chance.randint(0, 5))
+            lines += chance.sample(self.TOML_TABLES, chance.randint(0, 3))
+            self.empty_home()
+            self.save(CODEX_CONFIG, "\n".join(lines), chance, ["utf-8", "utf-8-sig"])
+            with self.subTest(seed=seed):
+                self.assert_kept_and_given_back("codex", check)
+
+    def test_files_with_next_to_nothing_in_them(self):
+        blank = (b"", b"\n", b"\r\n", b"\xef\xbb\xbf")
+        objects = (b"{}", b"{ }\n", b"{\n}\n", b"// Mine", b"{/**/}", b'{"hooks": {\n  }}')
+        for host, name, texts in [
+            ("gemini", HOOK_FILES["gemini"], blank + objects),
+            ("gemini", GEMINI_POLICY, (*blank, b"# Mine")),
+            ("codex", CODEX_CONFIG, blank),
+        ]:
+            for text in texts:
+                self.empty_home()
+                self.write(name, text)
+                with self.subTest(name=name, text=text):
+                    self.assert_kept_and_given_back(host, lambda _, new: self.assertIn("mem", new))
+
+
 POSIX_SHELLS = [[path, "-c"] for path in map(shutil.which, ("sh", "bash", "dash", "zsh")) if path]
 POWERSHELL = shutil.which("pwsh") or (
     None if "WINEPREFIX" in os.environ else shutil.which("powershell")
@@ -722,6 +977,7 @@ class WrittenCommands(CopiedProgramTest):
     def start(self, command, stdin, folder):
         options = {"cwd": folder, "env": bare_environment(self.home), "timeout": 120}
         options["env"].setdefault("PATH", os.defpath)
+        options["env"]["COPILOT_CLI"] = "1"  # No other host's event may be taken for Copilot's.
         options["errors"] = "replace"  # Python's own complaints are in the system's code page.
         shell = isinstance(command, str)
         return subprocess.run(
@@ -729,12 +985,8 @@ class WrittenCommands(CopiedProgramTest):
         )
 
     def event(self, host, name):
-        fields = {"session_id": os.urandom(8).hex(), "cwd": str(self.project)}
-        if host == "cursor":
-            fields["workspace_roots"] = [fields.pop("cwd")]
-        if host in ("gemini", "qwen-code"):
-            fields["timestamp"] = "2026-01-01T00:00:00Z"
-        return json.dumps({"hook_event_name": name, "prompt": "Hello", **fields})
+        fields = {"cwd": str(self.project), "hook_event_name": name}
+        return json.dumps(host_event(host, "start", os.urandom(8).hex(), **fields))
 
     def fire(self, host, name, shell=None, event=None):
         """Without a shell, it is the system's own: sh, or cmd on Windows."""
@@ -832,61 +1084,17 @@ class WrittenCommands(CopiedProgramTest):
         self.ok("setup", "cursor", "--scope", "home")
         self.assertIn("dries", self.fire("cursor", "sessionStart").stdout)
 
-    def test_a_script_runs_from_any_folder(self):
+    def test_a_script_runs_from_any_folder_and_is_compiled_only_once(self):
         shutil.copy(ROOT / "memstore.py", self.script)
         program = [sys.executable, self.script.name]
         self.run_process("setup", "claude-code", program=program, cwd=self.awkward)
         self.assert_brief(self.fire("claude-code", "SessionStart"))
+        self.assertEqual(len(list(self.awkward.glob("__pycache__/memstore.*.pyc"))), 1)
 
     def test_a_script_that_has_moved_erases_no_prompt_and_stops_no_tool(self):
         self.script.unlink()
         for host, events in EVENTS.items():
             self.ok("setup", host)
-            self.assertEqual(self.fire(host, events[-1]).returncode, 1)
-
-
-class Connections(CopiedProgramTest):
-    def state(self, host):
-        (record,) = (found for found in memstore.connections(str(self.db)) if found["host"] == host)
-        return record["connected"], record["runs"], record["problem"]
-
-    def test_each_host_is_reported_and_nothing_is_written(self):
-        for host in HOSTS:
-            self.empty_home()
-            self.assertEqual(self.state(host), (False, None, None))
-            self.ok("setup", host)
-            before = self.files()
-            self.assertEqual(self.state(host), (True, True, None))
-            self.assertEqual(self.files(), before)
-        self.assertEqual(list(self.awkward.glob("*.db*")), [])
-
-    def test_a_command_that_no_longer_runs_is_reported_with_the_cause(self):
-        self.ok("setup", "codex")
-        name = HOOK_FILES["codex"]
-        self.write(name, self.files()[name].replace(b"--once", b"--twice"))
-        self.assertRegex(str(self.state("codex")), "True, False.*--twice")
-        self.script.unlink()
-        self.assertRegex(str(self.state("codex")), "True, False.*No such file")
-        self.write(name, {"hooks": {"Stop": [{"command": "/gone/memstore hook"}]}})
-        self.assertRegex(str(self.state("codex")), "True, False.*/gone/memstore")
-
-    def test_another_store_is_no_connection(self):
-        run("--db", self.folder / "other.db", "setup", "codex")
-        self.assertRegex(str(self.state("codex")), "False, None.*other.db")
-
-    def test_no_command_of_anyone_else_is_run(self):
-        lines = ["touch ran", "memstore hook && touch ran", "memstore add hook"]
-        self.write(SETTINGS, {"hooks": {"Stop": [{"command": line} for line in lines]}})
-        with mock.patch.object(subprocess, "run") as started:
-            self.assertEqual(self.state("claude-code"), (False, None, None))
-        started.assert_not_called()
-
-    def test_damaged_settings_are_reported_and_raise_nothing(self):
-        self.write(SETTINGS, b"{")
-        (self.home / HOOK_FILES["codex"]).mkdir(parents=True)
-        self.write(
-            HOOK_FILES["gemini"], {"hooks": {"Stop": [{"command": "memstore hook --db \0"}]}}
-        )
-        self.assertIn("settings.json", self.state("claude-code")[2])
-        self.assertIn("hooks.json", self.state("codex")[2])
-        self.assertFalse(self.state("gemini")[1])
+            # To Copilot, any status but 0 stops the tool.
+            status = 0 if host == "copilot" and not on_windows else 1
+            self.assertEqual(self.fire(host, events[-1]).returncode, status)
