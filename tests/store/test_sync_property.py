@@ -1,307 +1,284 @@
-"""Three stores with wrong clocks, and random commands that often can't both hold.
+"""Histories of commands on several machines, each step judged by the rules of sync and forgetting.
 
-Whatever happens, the stores must agree, show only approved words, lose nothing that nobody ended,
-and keep nothing that was forgotten. test_one_store_property.py says exactly what they must hold.
-Each quote is a word of its own, so it tells which telling of a text a file holds.
-MEMSTORE_TEST_SEEDS=300 makes a long run.
+tests/support/sync_rules.py has the rules. `python3 -m tests.benchmarks.sync_histories` makes the
+long runs.
 """
 
-import json
 import os
 import random
-from datetime import datetime, timedelta
-from typing import NamedTuple, Optional
+import shutil
+from pathlib import Path
 
-from tests.support.machines import MachinesTest, contents
-from tests.support.store import proposal
+from tests.support.histories import LONG_AGO, History, is_live, is_over, token
+from tests.support.machines import contents, put_back
+from tests.support.store import StoreTest
 
-SEEDS = range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "2")))
-STEPS = 45
-TEXTS = [f"Owns zqx{letter}thing" for letter in "abcdef"]
-SOURCES = ["chat-1", "chat-2", "chat-3"]
+STEPS = 35
+TEXTS = ["Owns zqabbk", "Owns zqacbk", "Owns zqadbk", "Has asthma zqafbk"]
+HANDOFFS = ["Stopped at zqagbk", "Stopped at zqahbk"]
+SOURCES, SCOPES = ["zqsbbk", "zqsbck"], [None, None, "alpha", "beta"]
 WEIGHTS = {
-    **dict.fromkeys(("reject", "supersede", "expire", "annotate", "unblock", "reword"), 1),
-    **dict.fromkeys(("forget_id", "forget_source", "backup", "restore"), 1),
-    **dict.fromkeys(("approve", "edit"), 2),
-    **dict.fromkeys(("add", "propose"), 3),
-    "sync": 6,
+    "add": 6,
+    "propose": 8,
+    "approve": 8,
+    "reject": 2,
+    "undo": 3,
+    "edit_words": 7,
+    "edit": 7,
+    "renew": 4,
+    "expire": 4,
+    "supersede": 4,
+    "flag": 2,
+    "share": 3,
+    "forget": 3.5,
+    "housekeeping": 6,
+    "unblock": 1.5,
+    "backup": 2.5,
+    "restore": 2.5,
+    "stray_file": 1,
+    "inject": 2,
+    "sync": 20,
 }
-EDITS = [
-    ("--importance", 1),
-    ("--importance", 3),
-    ("--cues", "garage, shed"),
-    ("--until", "2030-01-01"),
-    ("--share",),
-]
-VERSIONS = [("--kind", "correction"), ("--category", "task"), ("--scope", "work")]
-
-
-class Act(NamedTuple):
-    """What a command did to one text, or to a whole source, and what its store knew by then."""
-
-    verb: str
-    text: Optional[str]
-    quote: Optional[str]
-    source: Optional[str]
-    moment: datetime
-    known: frozenset
-    number: int
 
 
 class Operator:
-    """Gives random commands, and keeps the history by which their outcome is judged."""
+    """Gives random commands. Each method is one kind, and does nothing if the store has no use."""
 
-    def __init__(self, test, seed):
-        self.test = test
+    def __init__(self, folder, seed):
         self.random = random.Random(seed)
-        self.acts, self.transcript, self.backups = [], [], []
-        self.approved, self.published, self.known_in_folder = set(), set(), set()
-        # For each text, those that some entry has also had.
-        self.wordings = {text: {text} for text in TEXTS}
-        self.unpublished = {machine: set() for machine in test.machines}
-        self.known = {machine: set() for machine in test.machines}
+        self.history = History(folder, clock_error=self.clock_error(seed))
+        # With few texts and few kinds of command, more of them meet.
+        self.texts = self.random.sample(TEXTS + HANDOFFS, self.random.choice((1, 2, 3, 6)))
+        self.weights = [weight * self.random.choice((0.3, 1, 1, 2)) for weight in WEIGHTS.values()]
 
-    def step(self):
-        self.machine = self.random.choice(self.test.machines)
-        self.entries = self.machine.json("list")
-        getattr(self, self.random.choices([*WEIGHTS], [*WEIGHTS.values()])[0])()
+    def clock_error(self, seed):
+        offsets = {name: self.random.randint(-300, 300) for name in "abc"}
+        return [
+            None,
+            lambda machine, _: offsets[machine.name],
+            None,
+            lambda _, number: -10 * number,  # All clocks stand still.
+            lambda *_: self.random.randint(-90_000, 90_000),
+        ][seed % 5]
 
-    def attempt(self, *argv, stdin=b""):
-        """The answer, or None for a refusal that leaves the store as it was."""
-        result = self.machine.run("--json", *argv, stdin=stdin)
-        self.transcript.append(f"{self.machine.home.name} {argv} {stdin or ''} {result.status}")
-        self.test.assertNotIn("unexpected", result.err)
-        self.test.assertIn(result.status, (0, 2), result)
-        return json.loads(result.out) if result.status == 0 else None
-
-    def note(self, verb, entry):
-        known, number = self.known[self.machine], len(self.acts)
-        fields = map(entry.get, ("text", "quote", "source_id"))
-        self.acts.append(Act(verb, *fields, self.test.moment, frozenset(known), number))
-        self.unpublished[self.machine].add(number)
-        if verb == "forget":
-            known.add(number)
-        if verb in ("add", "approve"):
-            self.approved.add(entry["text"])
-
-    def pick(self, *statuses):
-        fitting = [entry for entry in self.entries if entry["status"] in statuses]
-        return self.random.choice(fitting) if fitting else {"id": 999}
-
-    def quote(self):
-        return f"zqy{len(self.transcript):03}q"
-
-    def add(self):
-        flags = self.random.choice([(), (), ("--scope", "work"), ("--source", SOURCES[0])])
-        if entry := self.attempt("add", self.random.choice(TEXTS), "--quote", self.quote(), *flags):
-            self.note("add", entry)
-
-    def propose(self):
-        item = proposal(
-            self.random.choice(TEXTS),
-            quote=self.quote(),
-            source_id=self.random.choice(SOURCES),
-            kind=self.random.choice(("fact", "fact", "correction")),
-            sensitive=self.random.random() < 0.2,
-        )
-        if self.attempt("propose", "-", stdin=json.dumps(item))["proposed"]:
-            self.note("propose", item)
-
-    def decide(self, command, verb, *statuses):
-        for entry in self.attempt(command, self.pick(*statuses)["id"]) or ():
-            self.note(verb, entry)
-
-    def approve(self):
-        self.decide("approve", "approve", "proposed", "rejected")
-
-    def reject(self):
-        self.decide("reject", "end", "proposed")
-
-    def expire(self):
-        self.decide("expire", "end", "approved")
-
-    def supersede(self):
-        old, text = self.pick("approved"), self.random.choice(TEXTS)
-        if new := self.attempt("supersede", old["id"], text, "--quote", self.quote()):
-            self.note_version(old, new)
-
-    def note_version(self, old, new):
-        if old["status"] == "approved":
-            self.note("end", old)
-        self.note("add" if new["status"] == "approved" else "propose", new)
-        if (new["valid_until"] or "2030") < "2030":
-            self.note("end", new)
-
-    def reword(self):
-        old = self.pick("approved", "proposed")
-        flags = self.random.choice([*VERSIONS, ("--text", self.random.choice(TEXTS))])
-        for new in self.attempt("edit", old["id"], "--quote", self.quote(), *flags) or ():
-            self.note_version(old, new)
-            wordings = self.wordings[old["text"]] | self.wordings[new["text"]]
-            self.wordings.update(dict.fromkeys(wordings, wordings))
-
-    def edit(self):
-        self.attempt("edit", self.pick("approved", "proposed")["id"], *self.random.choice(EDITS))
-
-    def annotate(self):
-        cues = self.random.sample(("attic", "cellar", "porch"), 2)
-        answer = {"id": self.pick("approved")["id"], "cues": cues, "sensitive": "porch" in cues}
-        self.attempt("annotate", "-", stdin=json.dumps([answer]))
-
-    def forget(self, *selector):
-        planned = self.attempt("forget", "--dry-run", *selector)
-        if not (planned and self.attempt("forget", *selector)):
-            return
-        for entry in planned["would_forget"]:
-            self.note("forget", {**entry, "source_id": None})
-        if selector[0] == "--source":
-            self.note("forget", {"source_id": selector[1]})
-
-    def forget_id(self):
-        self.forget("--id", self.pick("approved", "proposed", "rejected", "superseded")["id"])
-
-    def forget_source(self):
-        self.forget("--source", self.random.choice(SOURCES))
-
-    def unblock(self):
-        choices = [("--all",), ("--source", SOURCES[0]), ("--text", self.random.choice(TEXTS))]
-        self.attempt("unblock", *self.random.choice(choices))
-
-    def backup(self):
-        copy = self.test.folder / "copies" / f"{len(self.backups)}.db"
-        copy.parent.mkdir(exist_ok=True)
-        self.attempt("backup")
-        self.attempt("backup", copy)
-        self.backups.append((copy, set(self.known[self.machine])))
-
-    def restore(self):
-        if self.backups:
-            copy, known = self.random.choice(self.backups)
-            self.test.assertTrue(self.attempt("restore", copy))
-            self.known[self.machine] |= known
-            self.unpublished[self.machine].clear()
-
-    def sync(self):
-        self.test.assertTrue(self.attempt("sync", self.test.shared))
-        self.published |= self.unpublished[self.machine]
-        self.known_in_folder |= self.known[self.machine]
-        self.known[self.machine] |= self.known_in_folder
-
-
-class History:
-    """What must and must not be there at the end. Clocks may differ by `doubt`."""
-
-    def __init__(self, operator, doubt):
-        self.operator = operator
-        self.doubt = doubt
-        self.forgets = self.acts("forget")
-        self.tellings = self.acts("add", "propose")
-
-    def acts(self, *verbs):
-        return [act for act in self.operator.acts if act.verb in verbs]
-
-    def surely_before(self, one, other):
-        return one.moment + self.doubt < other.moment
-
-    def forgotten_quotes(self):
-        quotes = {forget.quote for forget in self.forgets if forget.quote}
-        for told in self.tellings:
-            for forget in self.forgets:
-                if forget.source and told.source == forget.source:
-                    quotes |= {told.quote} if self.surely_before(told, forget) else set()
-        return quotes
-
-    def may_be_forgotten(self, act):
-        texts = self.operator.wordings[act.text]
-        sources = {told.source for told in self.tellings if told.text in texts} - {None}
-        return any(
-            forget.number not in act.known
-            for forget in self.forgets
-            if forget.text in texts or forget.source in sources
-        )
-
-    def may_be_ended(self, act):
-        return any(end.text in self.operator.wordings[act.text] for end in self.acts("end"))
-
-    def acknowledged(self):
-        """Without what a restore took back before it had been synced."""
-        acts = self.acts("add", "approve", "propose")
-        published = (act for act in acts if act.number in self.operator.published)
-        return [act for act in published if not self.may_be_forgotten(act)]
-
-
-class ThreeStores(MachinesTest):
-    def test_with_true_clocks(self):
-        self.try_seeds("true", pace=60, skews=(0, 0, 0))
-
-    def test_with_all_changes_within_one_second(self):
-        self.try_seeds("quick", pace=0.002, skews=(0, 0, 0))
-
-    def test_with_clocks_a_little_apart(self):
-        self.try_seeds("apart", pace=0.5, skews=(-3, 0, 4))
-
-    def test_with_frozen_clocks(self):
-        self.try_seeds("frozen", pace=0, skews=(0, 0, 0))
-
-    def try_seeds(self, name, pace, skews):
-        for seed in SEEDS:
-            with self.subTest(seed=seed):
-                self.start_afresh()
-                self.pace = timedelta(seconds=pace)
-                for machine, skew in zip(self.machines, skews):
-                    machine.skew = skew
-                operator = self.operate(f"{name} {seed}")
-                self.judge(History(operator, timedelta(seconds=max(skews) - min(skews))))
-
-    def operate(self, seed):
-        operator = Operator(self, seed)
+    def play(self):
+        # Most start with entries that all machines have, so that more changes meet.
+        first = self.machine = self.history.machines[0]
+        for kind in self.random.choices((self.add, self.propose), k=self.random.randrange(4)):
+            kind(self.history, first)
+        for machine in self.history.machines if first.rows else ():
+            self.history.sync(machine, self.chance(0.3))
         for _ in range(STEPS):
-            operator.step()
-        self.moment += timedelta(minutes=1)
-        for _ in range(2):
-            for machine in operator.random.sample(self.machines, 3):
-                operator.machine = machine
-                operator.sync()
-        return operator
+            (kind,) = self.random.choices([*WEIGHTS], self.weights)
+            self.machine = self.random.choice(self.history.machines)
+            getattr(self, kind)(self.history, self.machine)
+        self.history.settle()
 
-    def judge(self, history):
-        try:
-            self.assert_settled()
-            self.assert_only_the_approved_is_live(history)
-            self.assert_nothing_is_lost(history)
-            self.assert_nothing_forgotten_remains(history)
-        except AssertionError as error:
-            raise AssertionError("\n".join([str(error), *history.operator.transcript])) from None
+    def chance(self, probability):
+        return self.random.random() < probability
 
-    def assert_settled(self):
-        self.assertEqual(self.a.view(), self.b.view())
-        self.assertEqual(self.a.view(), self.c.view())
-        before = contents(self.folder)
-        for machine in self.machines:
-            self.assertEqual(machine.ok("-q", "sync", self.shared), (0, "", ""))
-            machine.ok("check")
-        changed = [path for path, data in contents(self.folder).items() if data != before[path]]
-        self.assertEqual(changed, [], "syncing again changed something")
+    def one_of(self, choices):
+        """As a list, which is empty if there is no choice."""
+        return self.random.sample(choices, min(1, len(choices)))
 
-    def assert_only_the_approved_is_live(self, history):
-        live = self.a.json("inject", "--scope", "work")
-        self.assertLessEqual({entry["text"] for entry in live}, history.operator.approved)
-        shown = {(entry["text"], entry["scope"]) for entry in live}
-        self.assertEqual(len(shown), len(live), "one text is live twice")
+    def entry(self, *statuses):
+        return self.one_of(self.machine.having(*statuses))
 
-    def assert_nothing_is_lost(self, history):
-        stored, live = (
-            {entry["text"] for entry in self.a.json(*command)}
-            for command in (["list"], ["inject", "--scope", "work"])
-        )
-        for act in history.acknowledged():
-            self.assertIn(act.text, stored, f"lost: {act}")
-            if act.verb != "propose" and not history.may_be_ended(act):
-                self.assertIn(act.text, live, f"no longer live: {act}")
+    def fresh(self, kind):
+        return token(kind, self.history.now.number + 1)
 
-    def assert_nothing_forgotten_remains(self, history):
-        words = history.forgotten_quotes()
-        for folder in (self.shared, *(machine.home for machine in self.machines)):
-            for path, data in contents(folder).items():
-                found = [word for word in words if word.encode() in data]
-                self.assertEqual(found, [], f"forgotten, but in {path}")
+    def text_like(self, uid):
+        """A handoff stays one, and no other entry becomes one."""
+        start = "Stopped at" if self.machine.copies[uid]["category"] == "handoff" else "Owns"
+        alike = [text for text in self.texts if (text in HANDOFFS) == (start != "Owns")]
+        return self.random.choice([*alike, f"{start} {self.fresh('t')}"])
+
+    def add(self, history, machine):
+        flags = ["--scope", self.random.choice(SCOPES) or ""]
+        flags += ["--until", LONG_AGO] * self.chance(0.1)
+        source = self.random.choice([None, None, *SOURCES])
+        history.add(machine, self.random.choice(self.texts), *flags, source=source)
+
+    def propose(self, history, machine):
+        text, source, scope = map(self.random.choice, (self.texts, SOURCES, SCOPES))
+        history.propose(machine, text, source, scope, flagged=self.chance(0.1))
+
+    def approve(self, history, machine):
+        for uid in self.entry("proposed", "rejected"):
+            history.approve(machine, uid)
+
+    def reject(self, history, machine):
+        for uid in self.entry("proposed"):
+            history.reject(machine, uid)
+
+    def undo(self, history, machine):
+        history.decide_and_undo(machine, self.random.choice("aar3"), syncing=self.chance(0.3))
+
+    def edit_words(self, history, machine):
+        for uid in self.entry("proposed", "approved"):
+            text, quote, source = self.text_like(uid), self.fresh("q"), self.random.choice(SOURCES)
+            choices = [{"text": text}] * 2 + [{"quote": quote}, {"quote": quote, "source": source}]
+            history.edit_words(machine, uid, **self.random.choice(choices))
+
+    def edit(self, history, machine):
+        for uid in self.entry("proposed", "approved"):
+            choices = [("scope", scope) for scope in SCOPES[1:]]
+            choices += [("importance", self.random.choice((1, 2, 3))), ("cues", self.fresh("c"))]
+            if machine.copies[uid]["category"] != "handoff":
+                choices.append(("on_command", self.fresh("o")))
+            history.edit(machine, uid, *self.random.choice(choices))
+
+    def renew(self, history, machine):
+        for uid in self.entry("approved"):
+            until = f"{2031 + history.now.number}-01-01T00:00:00Z"
+            history.edit(machine, uid, "valid_until", until)
+
+    def expire(self, history, machine):
+        for uid in self.entry("approved"):
+            history.expire(machine, uid)
+
+    def supersede(self, history, machine):
+        for old in self.entry("approved"):
+            if self.chance(0.5):
+                history.add(machine, self.text_like(old), replacing=old)
+                return
+            for new in self.entry("approved", "proposed"):
+                history.approve(machine, new, replacing=old)
+
+    def flag(self, history, machine):
+        live = [uid for uid, copy in machine.copies.items() if is_live(copy)]
+        for uid in self.one_of([uid for uid in live if machine.copies[uid]["kind"] == "fact"]):
+            history.annotate(machine, uid)
+
+    def share(self, history, machine):
+        undecided = machine.having("proposed", "approved")
+        for uid in self.one_of([uid for uid in undecided if machine.copies[uid].flagged]):
+            history.share(machine, uid, self.chance(0.7))
+
+    def forget(self, history, machine):
+        for uid in self.one_of([*machine.rows]):
+            source = self.random.choice(SOURCES)
+            choice = self.random.choice(
+                [("id", uid)] * 3 + [("source", source), ("scope", "alpha")]
+            )
+            history.forget(machine, *choice, block=self.chance(0.85))
+
+    def housekeeping(self, history, machine):
+        statuses = ("proposed", "rejected", "superseded")
+        choices = [("status", status) for status in statuses if machine.having(status)]
+        choices += [("expired",)] * any(map(is_over, machine.copies.values()))
+        for choice in self.one_of(choices):
+            history.forget(machine, *choice, block=self.chance(0.95))
+
+    def unblock(self, history, machine):
+        history.unblock(machine)
+
+    def backup(self, history, machine):
+        if machine.rows:
+            history.backup(machine, is_snapshot=self.chance(0.6))
+
+    def restore(self, history, machine):
+        files = [path for path, *_ in history.backups if os.path.exists(path)]
+        for path in self.one_of(files * 2 + [*history.in_folder]):
+            history.restore(machine, path)
+
+    def stray_file(self, history, machine):
+        if machine.file:
+            self.random.choice((history.leave_old_file, history.leave_edited_file))(machine)
+
+    def inject(self, history, machine):
+        history.inject(machine, self.random.choice(SCOPES), withholding=self.chance(0.5))
+
+    def sync(self, history, machine):
+        history.sync(machine, self.random.choice([None] * 8 + [True, False]))
+
+
+def empty(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    os.makedirs(os.path.join(folder, "shared"))
+
+
+def play_at_random(folder, seed):
+    """Returns counts of what happened."""
+    empty(folder)
+    operator = Operator(folder, seed)
+    with operator.history.running(seed):
+        operator.play()
+    return operator.history.seen
+
+
+def short_commands(machine):
+    """The alphabet of the short histories. A command is given to the store's newest entry."""
+    text, other, source = TEXTS[0], TEXTS[1], SOURCES[0]
+    yield "add", text
+    yield "propose", text, source
+    yield ("sync",)
+    for uid in list(machine.rows)[-1:]:
+        row = machine.rows[uid]
+        if row["status"] in ("proposed", "approved"):
+            yield "reword", uid, other if row["text"] == text else text
+            yield "edit", uid, "scope", None if row["scope"] else "alpha"
+        if row["status"] in ("proposed", "rejected"):
+            yield "approve", uid
+        if row["status"] == "proposed":
+            yield "reject", uid
+            yield "forget", "status", "proposed"
+        elif is_live(machine.copies[uid]):
+            yield "expire", uid
+            yield "edit", uid, "valid_until", "2040-01-01T00:00:00Z"
+            yield "supersede", uid, other if row["text"] == text else text
+            yield "annotate", uid
+        elif row["status"] == "approved":
+            yield "forget", "expired"
+        yield "forget", "id", uid
+        if row["source_id"]:
+            yield "forget", "source", source
+    if machine.knows.forgets:
+        yield ("unblock",)
+
+
+def give(history, machine, name, *arguments):
+    if name == "reword":
+        history.edit_words(machine, arguments[0], text=arguments[1])
+    elif name == "supersede":
+        history.add(machine, arguments[1], replacing=arguments[0])
+    else:
+        getattr(history, name)(machine, *arguments)
+
+
+def play_all_from(history, length, machines=(0, 1)):
+    """Every way to go on for up to `length` commands, each synced to its end. Returns how many."""
+    folder, count = Path(history.folder), 1
+    files = contents(folder)
+    with history.branch().running() as ending:
+        ending.settle()
+    for number in machines if length else ():
+        for command in short_commands(history.machines[number]):
+            put_back(files, folder)
+            with history.branch().running(history.now.number + 1) as longer:
+                give(longer, longer.machines[number], *command)
+            count += play_all_from(longer, length - 1)
+    return count
+
+
+def play_all(folder, length, start=None):
+    """From empty stores, or from ones that both have the entry of `start`: add or propose."""
+    empty(folder)
+    with History(folder, "ab").running(99) as history:
+        for command in short_commands(history.machines[0]):
+            if command[0] == start:
+                give(history, history.machines[0], *command)
+                break
+        history.settle()
+    # The machines are alike, so the first command is always the first machine's.
+    return play_all_from(history, length, machines=[0])
+
+
+class Histories(StoreTest):
+    def test_random_ones_on_three_machines(self):
+        for seed in range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "10"))):
+            with self.subTest(seed=seed):
+                self.assertGreater(play_at_random(self.folder / "run", seed)["commands"], 10)
+
+    def test_all_of_two_commands_on_a_proposal_that_two_machines_have(self):
+        self.assertGreater(play_all(self.folder / "run", 2, "propose"), 100)
