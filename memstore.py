@@ -1756,7 +1756,7 @@ class Entry(NamedTuple):
         """Greater in the copy whose field wins. What was approved outranks what was proposed."""
         if name == "words":
             return self.stamp(name) + APPROVED_RANK * bool(self.approved)
-        return self.stamp(name) or int(bool(self.approved))
+        return self.stamp(name) or int(name != "scope" and bool(self.approved))
 
     def stamped(self, **stamps: int) -> Entry:
         known = read_stamps(self.stamps) | stamps
@@ -2077,7 +2077,9 @@ class Candidate(NamedTuple):
         """Pieces of it that may each have been an entry once, and have been forgotten."""
         if isinstance(named := self.given.get("parts"), list):
             yield from (clean(str(part)) for part in named)
-        lines = self.entry.quote.split("\n") if "\n" in self.entry.text else []
+        # A quote stops where something was left out, as a comment is, but the text goes on.
+        both = f"{self.entry.quote}\n{self.entry.text}"
+        lines = both.split("\n") if "\n" in self.entry.text else []
         for start in range(len(lines)):
             for end in range(start, min(start + LONGEST_PART, len(lines))):
                 if lines[start] and lines[end]:
@@ -3983,7 +3985,7 @@ class Editor:
         """Set fields. Each is stamped even if it had that value, which another copy may lack."""
         tick, new = self.store.tick(), entry._replace(**fields)
         stamps = {STAMP_OF[name]: tick for name in fields if name in STAMP_OF}
-        if "words" in stamps or (new.status == "approved" and not new.approved):
+        if "words" in stamps or "status" in stamps:
             new = new._replace(approved=tick if new.status == "approved" else 0)
         if "source_id" in fields:
             new = new._replace(typed=tick)
@@ -3993,9 +3995,9 @@ class Editor:
             new, stamps["shared"] = new._replace(shared=0), tick
         if fields.get("status") == "approved" or ("valid_until" in fields and new.stands):
             stamps["kept"] = tick
-        elif new.status == "rejected":
+        elif "status" in fields:
             # A rejection outlives a forget of undecided proposals, and no other housekeeping.
-            stamps["kept"] = entry.stamp("kept") or 1
+            stamps["kept"] = int(new.status == "rejected")
         return self.save(new.stamped(**stamps), action, entry)
 
     def change_all(self, entry: Entry, action: str, **fields: Any) -> Entry:
@@ -4194,7 +4196,9 @@ class Editor:
         elif entry.is_over and draft.stands:
             self.refuse_twins(draft, proposed=False)
         new = self.change_all(entry, "edit", **fields)
-        return self.put_in_place(new, None) if new.stands else new
+        # A handoff that stays where it stood is no newer for being mended.
+        is_in_place = entry.stands and entry.is_handoff and entry.scope == new.scope
+        return self.put_in_place(new, None) if new.stands and not is_in_place else new
 
     def share(self, entry: Entry, shared: bool) -> Entry:
         """Let a flagged entry through --no-sensitive, or stop that."""
