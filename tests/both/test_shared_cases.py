@@ -1,12 +1,14 @@
 """Each program works when copied alone, so some things are written twice. These cases fit both."""
 
 import json
+import os
 from datetime import datetime
 from unittest import mock
 
 import memstore
 import qwen_propose
 from tests.proposer import support as proposer
+from tests.proposer.exports import claude_code_record, json_lines
 from tests.support.store import StoreTest
 
 # DRAFT is what a model wrote while it was thinking, and FINAL is its answer.
@@ -46,6 +48,8 @@ ADDRESSES = {
 }
 GIT_FILES = {
     "shop/.git/HEAD": "",
+    "shop/.git/worktrees/fix/HEAD": "",
+    "shop/.git/modules/lib/HEAD": "",
     "shop/.git/worktrees/fix/commondir": "../..\n",
     "fix/.git": "gitdir: ../shop/.git/worktrees/fix\n",
     "shop/lib/.git": "gitdir: ../.git/modules/lib\n",
@@ -100,14 +104,21 @@ class SharedCases(StoreTest):
                 self.assertEqual(memstore.embeddings_url(given), f"{base}/v1/embeddings")
                 self.assertEqual(str(qwen_propose.parse_address(given)), base)
 
-    def test_project_names(self):
+    def test_what_a_log_gives_lands_in_the_project_of_its_folder(self):
         for name, content in GIT_FILES.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(content.encode())
-        for folder, name in PROJECTS.items():
+        self.addCleanup(os.chdir, os.getcwd())
+        for number, (folder, name) in enumerate(PROJECTS.items()):
             with self.subTest(folder):
-                self.assertEqual(memstore.project_name(str(self.folder / folder)), name)
-                self.assertEqual(qwen_propose.Project.of(str(self.folder / folder)).name, name)
+                (self.folder / folder).mkdir(parents=True, exist_ok=True)
+                os.chdir(self.folder / folder)
+                record = claude_code_record(f"We use Tool{number}.", cwd=os.getcwd())
+                (item,) = proposer.run("--no-model", "-", stdin=json_lines(record)).items
+                self.assertEqual(item["scope"], name)
+                self.load(item)
+                self.assertIn(item["text"], self.texts("inject", "--here"))
+                self.assertEqual(self.json("add", f"Rule {number}", "--here")["scope"], name)
 
     def test_every_unicode_encoding_is_read(self):
         for encoding in ENCODINGS:
