@@ -897,14 +897,17 @@ def parse_when(text: str, *, ahead: bool = False, local: bool = True) -> str:
             return stamp(clock() + length if ahead else clock() - length)
         if spelling == "now":
             return now()
-        moment = parse_moment(spelling, whole_day=ahead and local)
+        # Windows knows no local time outside these years, and no day follows the last of 9999.
+        moment = parse_moment(spelling)
+        if local := local and 1970 < moment.year < 3000:
+            moment = parse_moment(spelling, whole_day=ahead)
         return stamp(moment if local or moment.tzinfo else moment.replace(tzinfo=timezone.utc))
     except (ValueError, OverflowError, OSError) as error:
         problem = "is ambiguous" if error.args == ("ambiguous",) else "is not a date"
         raise MemstoreError(f"{excerpt(text)} {problem}; write {WHEN_FORMS}") from None
 
 
-def parse_moment(spelling: str, *, whole_day: bool) -> datetime:
+def parse_moment(spelling: str, *, whole_day: bool = False) -> datetime:
     """It has a time zone only if one is written."""
     spelling = re.sub(r"^(\d{8}t\d\d)(\d\d)(\d\d)", r"\1:\2:\3", spelling)
     spelling = re.sub(r"(?<=\dt\d\d)(?=z|[+-]|$)", ":00", spelling)
@@ -4847,8 +4850,10 @@ class Scrubber:
                 with self.db.transaction():
                     failures = self.scrub_snapshots()
             if self.store.setting("vacuum_owed"):
-                for folder in files_beside(self.store.path, PAGE_SUFFIX):  # See EditorFile.
-                    remove_files(*files_in(folder, "(?s).*"))
+                # See EditorFile. The folders stay, so that an open editor can still save.
+                for page in files_beside(self.store.path, PAGE_SUFFIX):
+                    for folder, _, names in os.walk(page):
+                        remove_files(*(os.path.join(folder, name) for name in names))
                 self.store.vacuum_if_owed()
         except (sqlite3.Error, OSError) as error:
             return [f"{self.store.path} ({error})"]
@@ -6862,7 +6867,8 @@ def task_prompt(task: str, items: Iterable[str]) -> str:
 
 def statement(entry: Entry) -> str:
     plain_fact = entry._replace(kind="fact", origin="stated", category=None)
-    return prompt_line(plain_fact).removeprefix("- ")
+    # Its later lines stand deeper than any line of the prompt's own.
+    return prompt_line(plain_fact).removeprefix("- ").replace("\n  ", "\n      ")
 
 
 def cues_prompt(entries: Sequence[Entry]) -> str:
@@ -8320,7 +8326,7 @@ def distinctions(entry: Entry, moment: str | None = None) -> list[str]:
         entry.branch and f"branch {entry.branch}",
         entry.valid_from and f"from {short_time(entry.valid_from)}",
         entry.superseded_by and f"replaced by {entry.superseded_by}",
-        end and f"{'expired' if is_over else 'until'} {short_time(end, is_end=not entry.ended)}",
+        end and f"{'expired' if is_over else 'until'} {short_time(end, is_end=True)}",
     ]
     return [str(mark) for mark in possible if mark]
 
@@ -8767,14 +8773,24 @@ class EditorFile:
         import shutil
         import subprocess
 
-        editor = self.editor or ("notepad" if os.name == "nt" else "vi")
+        # Ctrl-C is for the editor to answer, so it must end neither the shell nor us.
+        start, default = ("", "notepad") if os.name == "nt" else ("trap : INT; ", "vi")
+        command = f"{start}{self.editor or default} {shell_word(self.path)}"
         try:
             create_private_file(self.path)
             with open(self.path, "wb") as file:
                 file.write(self.data)
-            status = subprocess.call(f"{editor} {shell_word(self.path)}", shell=True)
-            with open_regular(self.path) as saved:
-                self.data = saved.read(MAX_FILE_BYTES)
+            process = subprocess.Popen(command, shell=True)
+            try:
+                while (status := process.poll()) is None:
+                    with suppress(KeyboardInterrupt):
+                        process.wait()
+            finally:
+                process.terminate()
+                with suppress(FileNotFoundError), open(self.path, "rb") as saved:
+                    self.data = saved.read(MAX_FILE_BYTES)
+            if not os.path.exists(self.path):
+                raise MemstoreError("the page was removed, as by a forget, so nothing was changed")
         finally:
             shutil.rmtree(self.folder, ignore_errors=True)
         if status:
@@ -8784,9 +8800,15 @@ class EditorFile:
 
 def reworded(store_path: str, keyboard: LineKeyboard, text: str) -> Any:
     """The text as the operator changes it: on the line or, if it has several, in their editor."""
-    if "\n" in text:
-        return read_field("text", decode(EditorFile(store_path, text + "\n").edit()))
-    return read_field("text", keyboard.line("text: ", text))
+    if "\n" not in text:
+        return read_field("text", keyboard.line("text: ", text))
+    file = EditorFile(store_path, text + "\n")
+    try:
+        return read_field("text", decode(file.edit()))
+    except MemstoreError:
+        if (typed := clean(decode(file.data, "replace"))) != text:
+            print(typed)
+        raise
 
 
 class Page:
@@ -8802,6 +8824,8 @@ class Page:
         live = self.store.select(live_at=now(), once_at=now(), **self.criteria)
         self.entries = {entry.id: entry for entry in live}
         self.text = PAGE_HELP + "".join(self.lines())
+        # Each entry as the page has it. An early release may have stored what reads otherwise.
+        self.shown = {item.id: item for item in self.read(self.blocks(self.text))}
 
     def lines(self) -> Iterator[str]:
         sections = defaultdict(list)
@@ -8827,11 +8851,9 @@ class Page:
             if heading := re.fullmatch(self.HEADING, block):
                 section = Entry(kind=heading[1].lower(), scope=read_field("scope", heading[2]))
             elif item and section:
-                text = read_field("text", re.sub(r"\n(?: {1,2}|\t)", "\n", item[2]))
-                if text:
+                text = clean_text(re.sub(r"\n(?: {1,2}|\t)", "\n", item[2]))
+                if text or item[1]:
                     yield section._replace(id=int(item[1] or 0), text=text)
-                elif item[1]:
-                    raise MemstoreError(f"item #{item[1]} has no text; to end it, delete its line")
             else:
                 raise MemstoreError(
                     f'{excerpt(block)} is neither a heading, such as "# Facts everywhere" or'
@@ -8840,23 +8862,18 @@ class Page:
 
     def changes(self, blocks: list[str]) -> list[tuple[Entry | None, Entry | None]]:
         """Each is an entry and its draft. A deleted item has no draft, and a new one no entry."""
-        unseen, found = dict(self.entries), []
+        unseen, found = dict(self.shown), []
         # An item that was typed again without its id is still that entry, so those come last.
         for draft in sorted(self.read(blocks), key=lambda draft: not draft.id):
-            same_text = (e.id for e in unseen.values() if clean_text(e.text) == draft.text)
-            entry = unseen.pop(draft.id or next(same_text, 0), None)
-            if draft.id and not entry:
-                raise MemstoreError(f"#{draft.id} is there twice, or is new; a new item has no id")
-            if not entry or self.fields_changed(entry, draft):
-                found.append((entry, draft))
-        return [*((entry, None) for entry in unseen.values()), *found]
-
-    @staticmethod
-    def fields_changed(entry: Entry, draft: Entry) -> Record:
-        shown = entry._replace(
-            text=clean_text(entry.text), scope=entry.scope and clean_name(entry.scope)
-        )
-        return picked(differences(shown, draft), ("text", "kind", "scope"))
+            same_text = (item.id for item in unseen.values() if item.text == draft.text)
+            number = draft.id or next(same_text, 0)
+            if number and number not in unseen:
+                raise MemstoreError(f"#{number} is there twice, or is new; a new item has no id")
+            if unseen.pop(number, None) != (draft := draft._replace(id=number)):
+                if not read_field("text", draft.text):
+                    raise MemstoreError(f"item #{number} has no text; to end it, delete its line")
+                found.append((self.entries.get(number), draft))
+        return [*((self.entries[number], None) for number in unseen), *found]
 
     def save(self, changes: list[tuple[Entry | None, Entry | None]]) -> list[Entry]:
         saved = []
@@ -8868,7 +8885,7 @@ class Page:
                 self.call.projects.use(Place("."))
             for entry, draft in changes:
                 if entry and draft:
-                    fields = self.fields_changed(entry, draft)
+                    fields = differences(self.shown[entry.id], draft)
                     saved.append(editor.edit(self.store.get(entry.id), fields))
                 elif entry:
                     saved.append(editor.expire(self.store.get(entry.id)))
@@ -8910,8 +8927,10 @@ class Page:
                 except UnfinishedError:
                     raise
                 except MemstoreError as error:
-                    # A page that comes back with its mistake untouched is how one gives up.
-                    if data == before or not is_terminal(sys.stdin):
+                    # A page that comes back with its mistake untouched is how one gives up. Nor is
+                    # it written again if it holds what was forgotten meanwhile.
+                    may_reopen = is_terminal(sys.stdin) and all(map(self.store.find, self.entries))
+                    if data == before or not may_reopen:
                         raise
                     self.call.console.warn(str(error))
                     with suppress(MemstoreError):
@@ -9028,7 +9047,7 @@ def edit_by_id(call: Call) -> None:
     if len(sharing) > 1:
         raise MemstoreError("give either --share or --no-share")
     if call["text"] and not is_one_id:
-        raise MemstoreError("--text takes exactly one id")
+        raise MemstoreError("--text takes exactly one id, and its text in quotes")
     if not (sharing or call.given("here", *FIELDS)):
         call.options["text"] = edited_at_terminal(call, is_one_id)
     with call.editing() as editor:
@@ -9200,7 +9219,7 @@ def run_approve(call: Call) -> None:
     memstore approve 14 --replaces 2
     """
     if call.given("replaces", "text") and not re.fullmatch(r"\d+", " ".join(call.operands)):
-        raise MemstoreError("--replaces and --text take exactly one id")
+        raise MemstoreError("--replaces and --text take exactly one id; put a text in quotes")
     fields = call.given("importance", "text")
     with call.editing() as editor:
         named, swept = chosen_entries(call)
@@ -10246,6 +10265,8 @@ class InteractiveReview:
             if not entry or as_shown(entry) != as_shown(shown):
                 self.advance("passed over: another run has dealt with it", "dim")
                 return
+            if old and store.get(old.id).text != old.text:
+                raise MemstoreError(f"entry {old.id} has changed since it was shown")
             if self.pending.get("scope") == self.call.projects.scope_of(Place(".")):
                 self.call.projects.use(Place("."))
             if rejecting:
@@ -11622,6 +11643,7 @@ def read_arguments(call: Call, argv: Sequence[str]) -> list[str]:
     for word in words:
         flag, equals, value = word.partition("=")
         if word == "--":
+            call.flag_places.append((word, None, len(call.operands)))
             call.operands += words
         elif word in COMMANDS and not (call.name or call.operands or problems):
             call.name = word
