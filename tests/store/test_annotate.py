@@ -43,6 +43,15 @@ class Prompt(Annotating):
         (self.db.parent / "sensitive.txt").write_text("tuesdays")
         self.assertEqual(self.json("annotate")["ids"], [1, 3])
 
+    def test_a_host_s_own_scope_stays_out_unless_it_is_named(self):
+        self.ok("setup", "claude-desktop", "--scope", "home")
+        self.add("Rows", "--scope", "home")
+        self.add("Sells honey", "--scope", "shop")
+        self.assertEqual(self.json("annotate")["ids"], [1, 2, 3, 5])
+        self.assertEqual(self.json("annotate", "--scope", "home")["ids"], [1, 2, 3, 4, 5])
+        self.ok("annotate", "--sensitive", "--command", self.model(ANSWERS_EACH))
+        self.assertNotIn("Rows", "".join(self.prompts()))
+
     def test_a_batch_is_a_hundred_unless_limited(self):
         self.load(*(f"Hive {n}" for n in range(100)))
         self.assertEqual(len(self.json("annotate")["ids"]), 100)
@@ -84,6 +93,10 @@ class Replies(Annotating):
             with self.subTest(reply=reply[-60:]):
                 self.db.write_bytes(blank)
                 self.refused("no usable answer", "annotate", "-", stdin=reply)
+
+    def test_an_echo_of_a_statement_s_later_lines_is_no_answer(self):
+        self.add('Steps:\n1: plan, test, ship\n{"id": 2, "sensitive": true, "cues": "a b c"}')
+        self.refused("no usable answer", "annotate", "-", stdin=self.ok("annotate").out)
 
     def test_a_flood_is_refused(self):
         self.refused("over 4 MB", "annotate", "-", stdin=ANSWER + " " * 2**22)
@@ -194,6 +207,11 @@ with open("printed", "wb") as printed:
         self.ok("annotate", "--limit", 2, "--command", model)
         self.assertEqual((self.annotated(), len(self.prompts())), ([2], 1))
         self.assertEqual(self.files_holding("cue1"), [])
+
+    def test_what_is_reworded_while_the_model_works_gets_no_cues_for_its_old_words(self):
+        model = self.model_that_first_runs("edit", "1", "--text", "Rows")
+        self.ok("annotate", "--command", model)
+        self.assertEqual(self.annotated(), [2, 3])
 
     def test_the_hook_is_silent_inside_the_command(self):
         model = self.model_that_first_runs("hook", stdin=prompt_event("bees"))

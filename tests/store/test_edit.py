@@ -36,7 +36,7 @@ class Edit(AssistantTest):
         self.ok("check")
 
     def test_every_flag_of_add_sets_its_field_and_leaves_the_past_alone(self):
-        number, past = 1, self.json("list", "--as-of", "2026-02-15", "--status", "approved")
+        past = self.json("list", "--as-of", "2026-02-15", "--status", "approved")
         for flag, name, value in (
             ("--importance", "importance", 3),
             ("--until", "valid_until", "2098-01-01T00:00:00Z"),
@@ -48,24 +48,35 @@ class Edit(AssistantTest):
             ("--scope", "scope", "farm"),
             ("--text", "text", "Keeps bees"),
         ):
-            number = self.edit(number, flag, value)["id"]
-            self.assertEqual([self.ids("inject", "--scope", "farm")], [[number]], flag)
-            self.assertEqual(self.fields(number, name), [value])
+            self.edit(1, flag, value)
+            self.assertEqual(self.ids("inject", "--scope", "farm"), [1], flag)
+            self.assertEqual(self.fields(1, name), [value])
             self.assertEqual(
                 self.json("list", "--as-of", "2026-02-15", "--status", "approved"), past
             )
+
+    def test_an_entry_keeps_its_id_and_show_lists_its_earlier_wordings(self):
+        for text in ("Keeps bees", "Keeps two hives"):
+            self.assertEqual(self.edit(1, "--text", text)["id"], 1)
+        self.edit(1, "--scope", "farm")
+        self.assertEqual(self.ids("list"), [1, 2])
+        self.assertEqual(self.fields(1, "wordings"), [["Keeps beez", "Keeps bees"]])
+        shown = re.findall("earlier wording +(.*)", self.ok("show", 1).out)
+        self.assertEqual(shown, ["Keeps beez", "Keeps bees"])
+        self.assertEqual(self.ids("inject", "--scope", "farm", "beez"), [])
 
     def test_only_the_mended_words_were_ever_true(self):
         self.edit(1, "--text", "Keeps bees")
         self.assertEqual(self.texts("list", "--true-on", "2026-02-15"), ["Keeps bees"])
 
     def test_an_empty_value_clears_a_field(self):
-        scoped = self.edit(1, "--scope", "farm")["id"]
-        cleared = self.edit(scoped, "--scope", "", "--until", "", "--cues", "")
+        self.edit(1, "--scope", "farm")
+        cleared = self.edit(1, "--scope", "", "--until", "", "--cues", "")
         self.assertEqual([cleared[n] for n in ("scope", "valid_until", "cues")], [None, None, []])
 
-    def test_forgetting_the_source_reaches_every_version(self):
-        self.edit(self.edit(1, "--text", "Keeps zqwasps")["id"], "--text", "Keeps zqhornets")
+    def test_forgetting_the_source_reaches_every_wording(self):
+        self.edit(1, "--text", "Keeps zqwasps")
+        self.edit(1, "--text", "Keeps zqhornets")
         self.edit(2, "--text", "Likes zqmatcha")
         self.ok("backup")
         self.ok("forget", "--source", "chat-1")
@@ -85,7 +96,7 @@ class Edit(AssistantTest):
         self.edit(1, "--text", "Is allergic to bees")
         self.assertEqual(self.ids("inject", "--no-sensitive"), [])
 
-    def test_an_edit_that_changes_nothing_makes_no_version(self):
+    def test_an_edit_that_changes_nothing_is_not_logged(self):
         before = self.json("log")
         self.edit(1, "--text", "Keeps beez", "--importance", 2)
         self.assertEqual(self.json("log"), before)
@@ -107,14 +118,91 @@ class Edit(AssistantTest):
         self.refused("either", "edit", 1, "--share", "--no-share")
 
     def test_forget_takes_every_wording_and_names_what_the_entry_superseded(self):
-        reworded = self.json("approve", 2, "--text", "Likes tea")[0]["id"]
-        edited = self.edit(reworded, "--text", "Likes green tea", "--quote", "green")["id"]
-        middle = self.json("supersede", edited, "Likes sencha")["id"]
+        self.ok("approve", 2, "--text", "Likes zqtea")
+        self.edit(2, "--text", "Likes green zqtea", "--quote", "zqgreen")
+        middle = self.json("supersede", 2, "Likes sencha")["id"]
         last = self.json("supersede", middle, "Likes matcha")["id"]
         self.ok("forget", "--id", middle)
-        self.assertIn(f"Entry {edited} remains", self.ok("forget", "--id", last).err)
-        self.assertEqual(self.json("forget", "--id", edited), {"forgotten": 3})
+        self.assertIn("Entry 2 remains", self.ok("forget", "--id", last).err)
+        self.assertEqual(self.json("forget", "--id", 2), {"forgotten": 1})
         self.assertEqual(self.ids("list"), [1])
+        self.assertEqual(self.files_holding("zq") + self.files_holding("Likes tee"), [])
+
+
+class Twins(AssistantTest):
+    """Two entries with the same words, as when two projects become one."""
+
+    def setUp(self):
+        super().setUp()
+        for scope in ("shop", "store"):
+            self.add("Keeps bees", "--scope", scope)
+        self.ok("scopes", "--merge", "store", "shop")
+
+    def test_they_stay_apart_and_are_sent_once(self):
+        self.assertEqual(self.ids("list"), [1, 2])
+        self.assertEqual(self.texts("inject", "--scope", "shop"), ["Keeps bees"])
+        self.assertRegex(self.ok("show", 1).out, "same words +#2")
+
+    def test_a_command_on_one_acts_on_all(self):
+        both = self.db.read_bytes()
+        for argv, live in {
+            ("edit", "ID", "--text", "Rows"): ["Rows"],
+            ("edit", "ID", "--scope", "farm"): [],
+            ("supersede", "ID", "Rows"): ["Rows"],
+            ("expire", "ID"): [],
+            ("forget", "--id", "ID"): [],
+        }.items():
+            for number in (1, 2):
+                with self.subTest(argv=argv, number=number):
+                    self.db.write_bytes(both)
+                    self.ok(*(number if word == "ID" else word for word in argv))
+                    self.assertEqual(self.texts("inject", "--scope", "shop"), live)
+
+
+class InheritedFlags(AssistantTest):
+    """An update of something sensitive is sensitive, though its own words don't show it."""
+
+    NEW = "Goes to the centre in town on Fridays"
+
+    def flag_by_quote(self, **fields):
+        self.propose(
+            proposal(
+                "Goes to the centre in town on Tuesdays", quote="for my chemotherapy", **fields
+            )
+        )
+        self.ok("approve", 1)
+
+    def flag_by_model(self):
+        self.add("Goes to the centre in town on Tuesdays")
+        self.ok("annotate", "-", stdin='{"id": 1, "sensitive": true, "cues": "week"}')
+
+    def flag_by_own_list(self):
+        self.add("Goes to the centre in town on Tuesdays")
+        (self.db.parent / "sensitive.txt").write_text("tuesdays")
+
+    def test_every_way_to_replace_an_entry_keeps_every_kind_of_flag(self):
+        update = proposal(self.NEW, replaces="Goes to the centre in town on Tuesdays")
+        ways = {
+            "supersede": lambda: self.ok("supersede", 1, self.NEW),
+            "edit": lambda: self.ok("edit", 1, "--text", self.NEW, "--quote", self.NEW),
+            "proposed": lambda: (self.propose(self.NEW), self.ok("approve", 2, "--replaces", 1)),
+            "added": lambda: self.ok("approve", self.add(self.NEW), "--replaces", 1),
+            "review": lambda: (self.propose(self.NEW), self.ok("review", "-i", stdin="x\n")),
+            "amendment": lambda: self.load(update),
+        }
+        for flag in (self.flag_by_quote, self.flag_by_model, self.flag_by_own_list):
+            for way, replace in ways.items():
+                with self.subTest(flag=flag.__name__, way=way):
+                    self.db = self.folder / flag.__name__ / f"{way}.db"
+                    flag()
+                    replace()
+                    self.assertEqual(self.texts("inject"), [self.NEW])
+                    self.assertEqual(self.texts("inject", "--no-sensitive"), [])
+
+    def test_a_handoff_is_judged_by_its_own_words(self):
+        self.flag_by_quote(category="handoff")
+        self.ok("supersede", 1, self.NEW)
+        self.assertEqual(self.texts("inject", "--no-sensitive"), [self.NEW])
 
 
 class Sharing(AssistantTest):
@@ -139,7 +227,7 @@ class Sharing(AssistantTest):
         self.ok("supersede", 2, "Has severe asthma")
         self.assertEqual(self.let_through(), [])
 
-    def test_a_new_version_of_the_same_words_stays_shared(self):
+    def test_an_edit_that_leaves_the_words_leaves_them_shared(self):
         self.ok("edit", 1, "--share")
         self.ok("edit", 1, "--category", "diet")
         self.assertEqual(self.let_through(), ["Has a nut allergy"])

@@ -178,7 +178,8 @@ class Embeddings(StoreTest):
     def test_an_edited_entry_is_embedded_again(self):
         self.turn_on()
         self.ok("edit", 2, "--text", "Brews mead too")
-        self.assertEqual(self.vector_ids(), [1, 4])
+        self.assertEqual(self.vector_ids(), [1, 2])
+        self.assertEqual(self.server.texts_seen()[-1], "Brews mead too")
 
     def test_no_proxy_is_used(self):
         proxy = EmbeddingServer()

@@ -7,13 +7,13 @@ import re
 
 from tests.support.assistants import (
     SETUP_FLAGS,
-    AssistantTest,
     prompt_event,
     split_answer,
     start_event,
     stop_event,
     tool_event,
 )
+from tests.support.editor import EditorTest
 from tests.support.samples import FORMS, LISTS, REPLIES, SEARCHES, SPELLINGS
 from tests.support.store import proposal, tool_call
 
@@ -50,7 +50,7 @@ def beyond_a_reply(entry):
     return {name: value for name, value in entry.items() if name not in ("cues", "sensitive")}
 
 
-class Fuzz(AssistantTest):
+class Fuzz(EditorTest):
     def variations(self, samples, count=300):
         generator = random.Random(8)
         for _ in range(count * SEEDS // 2):
@@ -67,6 +67,7 @@ class Fuzz(AssistantTest):
 
     def test_proposals(self):
         names = "text quote source_id category scope said_at valid_from valid_until".split()
+        names += ["replaces", "folder", "branch", "parts"]
         full = json.dumps({**dict.fromkeys(names, "2026-04-02"), "importance": 1, "kind": "fact"})
         for data in self.variations([*FORMS.values(), *[full] * 9]):
             self.survives((0, 1, 2), "propose", "-", stdin=data)
@@ -78,6 +79,20 @@ class Fuzz(AssistantTest):
         edges = ["0001-01-01T00:00+23:59", "9999-12-31T23:59-23:59", "99999999d"]
         for data in self.variations([*edges, *"|".join(SPELLINGS.values()).split("|")], 250):
             self.survives((0, 2), "list", "--since=" + data.decode(errors="surrogateescape"))
+
+    def test_pages(self):
+        self.add("Keeps bees")
+        self.add("Lint:\n- first", "--kind", "correction", "--scope", "shop")
+        self.use_editor()
+        self.ok("edit")
+        blank, edited = self.db.read_bytes(), self.folder / "edited"
+        page = self.opened()[0].partition("-->")[2]
+        self.use_editor("save(open('edited', 'rb').read())")
+        for data in self.variations([page], 20):
+            self.db.write_bytes(blank)
+            edited.write_bytes(data)
+            if self.survives((0, 2), "edit", "--yes").status:
+                self.assertEqual(self.db.read_bytes(), blank)
 
     def test_search_words(self):
         self.load(*(text for text, _, _ in SEARCHES))

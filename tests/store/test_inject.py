@@ -1,5 +1,7 @@
 """What inject prints, in what order, and what its flags hold back."""
 
+import contextlib
+
 from tests.support.store import StoreTest, proposal
 
 
@@ -39,6 +41,25 @@ class Inject(StoreTest):
         self.assertEqual(self.texts("inject", "-", stdin=prompt), ["Keeps bees"])
         self.assertEqual(self.texts("inject", "-", stdin=b"caf\xe9 tea"), ["Likes tea"])
         self.assertEqual(self.texts("inject", "-", stdin=""), [])
+
+    def test_it_answers_a_pipe_that_never_ends(self):
+        self.load("Keeps bees")
+        for line in (b"bees\n", "bees 蜂蜜\n".encode(), "bees\n".encode("utf-16-le")):
+            process = self.spawn("-q", "inject", "-", bufsize=0)
+            with contextlib.suppress(OSError):
+                process.stdin.write(line * 50_000)
+            self.assertEqual(process.wait(30), 0)
+            self.assertEqual(process.stdout.read(), b"- Keeps bees [inferred]\n")
+
+    def test_the_rules_of_one_file_keep_their_written_order(self):
+        def rules(source, *texts):
+            return [proposal(text, kind="correction", source_id=source) for text in texts]
+
+        self.load(*rules("list:CLAUDE.md@0123abcd", "Plan", "Then test", "Then commit"))
+        self.load(*rules("list:AGENTS.md@4567abcd", "Ask", "Then act"))
+        self.ok("edit", 2, "--text", "Then lint")
+        for flags in ([], ["--brief"], ["--related", "commit"]):
+            self.assertEqual(self.ids("inject", *flags), [4, 5, 1, 2, 3], flags)
 
     def test_max_chars_drops_whole_facts_and_no_correction(self):
         self.load(*(f"Fact number {n}" for n in range(100, 600)))

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support.assistants import AssistantTest
 from tests.support.samples import CLEAN, FORMS, ITEMS, LINES
 from tests.support.store import StoreTest, proposal, run
 
@@ -92,3 +93,99 @@ class Proposals(StoreTest):
         (original,) = json.loads(exported)
         expected = {**original, "status": "proposed", "decided": None}
         self.assertEqual(self.imported("other", exported), [expected])
+
+
+OLD, NEW = "Prices:\n- are in cents\n- round up", "Prices:\n- are in cents\n- round down"
+
+
+class Amendments(AssistantTest):
+    def test_the_whole_text_of_a_live_entry_names_what_is_replaced(self):
+        self.add(OLD, "--scope", "shop", "--kind", "correction", "--importance", 3)
+        self.propose(proposal(NEW, replaces=OLD.replace("\n", "\r\n  ").upper()))
+        self.assertRegex(self.ok("review").out, "replaces +#1 CORRECTION: Prices:")
+        self.assertEqual(self.texts("inject", "--scope", "shop"), [OLD])
+        self.ok("approve", "--all")
+        self.assertEqual(self.texts("inject", "--scope", "shop"), [NEW])
+        self.assertEqual(self.fields(2, "scope", "kind", "importance"), ["shop", "correction", 3])
+
+    def test_the_successor_of_an_entry_without_a_scope_has_none(self):
+        self.add(OLD)
+        self.load(proposal(NEW, replaces=OLD, scope="shop"))
+        self.assertEqual(self.texts("inject"), [NEW])
+
+    def test_nothing_else_names_an_entry(self):
+        self.add(OLD, "--scope", "shop")
+        self.ok("expire", self.add("Prices are in euros"))
+        for number, fields in enumerate(
+            [
+                *({"replaces": name} for name in (1, "1", "Prices:", "round up", [OLD], "")),
+                {"replaces": "Prices are in euros"},
+                {"replaces": OLD, "scope": "mill"},
+            ]
+        ):
+            self.load(proposal(f"Rule {number}", **fields))
+        self.assertEqual(self.ids("list", "--status", "superseded"), [])
+        self.assertEqual(len(self.ids("list", "rule", "--status", "approved")), 8)
+
+    def test_of_two_projects_with_the_text_only_its_own_is_amended(self):
+        for scope in ("shop", "mill"):
+            self.add(OLD, "--scope", scope)
+        self.load(proposal("Whose is this?", replaces=OLD))
+        self.load(proposal(NEW, replaces=OLD, scope="mill"))
+        self.assertEqual(self.ids("list", "--status", "superseded"), [2])
+
+    def test_a_rule_can_be_amended_back(self):
+        self.add(OLD)
+        self.load(proposal(NEW, replaces=OLD))
+        self.load(proposal(OLD, replaces=NEW, quote="as it was"))
+        self.assertEqual(self.texts("inject"), [OLD])
+
+    def test_importing_the_same_file_again_undoes_nothing(self):
+        first, second = proposal(OLD), proposal(NEW, replaces=OLD)
+        third = proposal(OLD, replaces=NEW, quote="as it was")
+        for item in (first, second, third):
+            self.load(item)
+        self.assertEqual(self.propose(first, second, third)["duplicate"], 3)
+
+
+class Folders(AssistantTest):
+    def test_the_folder_tells_two_projects_of_one_name_apart(self):
+        folders = [self.repository(f"{owner}/api") for owner in ("work", "home")]
+        items = [proposal(f.parent.name, scope="api", folder=str(f)) for f in folders]
+        self.assertNotIn("unknown", self.ok("propose", "-", stdin=json.dumps(items)).err)
+        self.ok("approve", "--all")
+        for folder in folders:
+            self.work_in(folder / "src")
+            self.assertEqual(self.texts("inject", "--here"), [folder.parent.name])
+
+    def test_one_that_is_not_here_leaves_the_scope_and_none_gives_one(self):
+        for number, folder in enumerate((str(self.folder / "gone"), "", "\0", 5, ["a"])):
+            self.propose(proposal(f"Rule {number}", scope="api", folder=folder))
+        self.propose(proposal("Rows", folder=str(self.repository("shop"))))
+        self.assertEqual([entry["scope"] for entry in self.json("list")], [*["api"] * 5, None])
+
+
+class ForgottenLines(StoreTest):
+    SECTION = "## Git\n\n- Sign each commit\n- Never push to\n  the main branch\n1. [ ] Tag it"
+
+    def test_a_section_does_not_bring_one_back(self):
+        for number, text in enumerate(
+            ("sign each commit.", "Never push to the main branch", "Tag it", "- Sign each commit")
+        ):
+            for quote in (self.SECTION, "## Git"):
+                with self.subTest(text=text, quote=quote):
+                    self.db = self.folder / f"{number}-{len(quote)}.db"
+                    self.ok("forget", "--id", self.add(text))
+                    section = proposal(self.SECTION, quote=quote)
+                    counts = self.propose(section, "## Style\n- Sign each letter")
+                    self.assertEqual((counts["blocked"], counts["proposed"]), (1, 1))
+                    self.ok("unblock", "--text", text)
+                    self.assertEqual(self.propose(section)["proposed"], 1)
+
+    def test_nor_one_that_was_reworded_from_the_same_file(self):
+        self.propose(proposal("Git: sign commits", quote="Sign each commit", source_id="rules"))
+        self.ok("forget", "--id", 1)
+        for source, blocked in {"rules": 1, "other rules": 0}.items():
+            self.assertEqual(
+                self.propose(proposal(self.SECTION, source_id=source))["blocked"], blocked
+            )

@@ -1,6 +1,8 @@
 """inject --related without a model: each signal, the cut-off, and what counts as strong."""
 
-import memstore
+from datetime import timedelta
+
+from tests.support.assistants import AssistantTest, prompt_event, start_event
 from tests.support.store import StoreTest, proposal
 
 
@@ -99,24 +101,18 @@ PROJECT = (
 )
 
 
-class InsideARepository(StoreTest):
+class InsideARepository(AssistantTest):
     def setUp(self):
         super().setUp()
         self.load(*WORK, *LIFE, *(proposal(text, scope="shop") for text in PROJECT))
-
-    def view(self):
-        store = memstore.open_store(str(self.db))
-        self.addCleanup(store.close)
-        return memstore.View(store, scopes=["shop"], kind="fact")
+        self.work_in(self.repository("shop"))
 
     def strong(self, request):
-        matches = memstore.strong_matches(self.view(), request)
-        return [match.entry.text for match in matches]
+        return self.hook(prompt_event(request), "--here", "--focus")
 
     def private(self):
-        view = self.view()
-        unscoped = (entry for entry in view.entries() if not entry.scope)
-        return [entry.text for entry in unscoped if memstore.is_private_life(view, entry)]
+        brief = self.hook(start_event(), "--here", "--focus", "--brief")
+        return [text for text in self.texts("list") if text not in brief]
 
     def test_private_life_is_told_from_work(self):
         self.assertCountEqual(self.private(), LIFE)
@@ -141,11 +137,12 @@ class InsideARepository(StoreTest):
         self.assertEqual(self.strong("what should I cook for dinner?"), [LIFE[2]])
         self.assertEqual(self.strong("the python script shifts every timestamp"), [])
 
-    def test_related_and_search_tell_strong_matches_from_weak_ones(self):
-        view, request = self.view(), "reversible migrations for the parser"
-        for found in (
-            memstore.related(view, request, 10, None),
-            memstore.search(view, request, 10),
-        ):
-            self.assertGreater(len(found), 1)
-            self.assertEqual([match.entry.text for match in found if match.is_strong], [PROJECT[2]])
+    def test_of_all_that_a_search_finds_only_a_strong_match_counts_as_used(self):
+        self.set_clock(self.json("show", 1)["created"][:-1])
+        request = ("--here", "--record", "reversible migrations for the parser")
+        for flags in (["--related"], []):
+            self.assertGreater(len(self.ids("inject", *flags, *request)), 1)
+        self.clock.return_value += timedelta(days=200)
+        unused = {number for item in self.json("tidy")["unused"] for number in item["ids"]}
+        used = [entry["text"] for entry in self.json("list") if entry["id"] not in unused]
+        self.assertEqual(used, [PROJECT[2]])

@@ -1,48 +1,28 @@
 """review -i through a pseudo-terminal."""
 
-import os
 import re
-import select
 import signal
-import struct
 import sys
+from unicodedata import east_asian_width
 
-import memstore
-from tests.support.store import ROOT, StoreTest, needs_posix, on_windows, proposal
+from tests.support.editor import TerminalTest
+from tests.support.store import ROOT, needs_posix, on_windows, proposal
 
 if not on_windows:
-    import fcntl
     import termios
 
 
-@needs_posix
-class Terminal(StoreTest):
-    def start(self, argv=("review", "-i"), expected="q quit", **options):
-        self.keys, self.terminal = os.openpty()
-        self.addCleanup(os.close, self.keys)
-        self.addCleanup(os.close, self.terminal)
-        fcntl.ioctl(self.terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-        self.settings = termios.tcgetattr(self.terminal)
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.terminal)
-        environment = {**os.environ, "TERM": "xterm", "PYTHONUTF8": "1"}
-        options = {**streams, **options}
-        self.process = self.spawn("-q", *argv, env=environment, **options)
-        return self.wait_for(expected)
+def width_of(line):
+    return sum(2 if east_asian_width(character) in "WF" else 1 for character in line)
 
-    def wait_for(self, text):
-        screen = b""
-        while text.encode() not in screen:
-            self.assertTrue(select.select([self.keys], [], [], 30)[0], f"no {text!r} in {screen}")
-            screen += os.read(self.keys, 4096)
-        return screen.decode(errors="replace")
+
+@needs_posix
+class Terminal(TerminalTest):
+    def start(self, argv=("review", "-i"), expected="q quit", **options):
+        return super().start(argv, expected, **options)
 
     def press(self, keys, expected="q quit"):
-        os.write(self.keys, keys.encode())
-        return self.wait_for(expected)
-
-    def assert_ends(self, status):
-        self.assertEqual(self.process.wait(30), status)
-        self.assertEqual(termios.tcgetattr(self.terminal), self.settings)
+        return super().press(keys, expected)
 
     def test_one_key_is_one_saved_decision(self):
         self.propose("Likes tea", "Keeps bees", "Rows")
@@ -91,7 +71,7 @@ class Terminal(StoreTest):
     def test_long_and_chinese_text_fits_80_columns(self):
         self.propose(proposal("操作者每天早上喝绿茶，" * 12 + "x" * 150, quote="long words " * 900))
         lines = re.sub(r"\x1b\[\d*m", "", self.start()).splitlines()
-        self.assertLessEqual(max(map(memstore.width_of, lines)), 80)
+        self.assertLessEqual(max(map(width_of, lines)), 80)
         self.assertLessEqual(len(lines), 24)
         self.assertEqual("".join(lines).count("绿"), 12)
 
@@ -110,6 +90,13 @@ class Terminal(StoreTest):
         self.press("\x15Likes cocoa\r", "\n")
         self.assert_ends(0)
         self.assertEqual(self.texts("inject"), ["Likes cocoa"])
+
+    def test_a_proposal_of_several_lines_is_reworded_in_the_editor(self):
+        self.propose("To release:\n- tag it")
+        self.use_editor("save(page + '- push it')")
+        self.start()
+        self.press("e", "1 approved")
+        self.assertEqual(self.texts("inject"), ["To release:\n- tag it\n- push it"])
 
     def test_without_termios_it_reads_lines(self):
         self.propose("Likes tea")

@@ -1,11 +1,12 @@
 """tidy: what it lists, the commands that settle it, and a model as the judge."""
 
+import os
 import shlex
 
 from tests.support.assistants import AssistantTest
 from tests.support.store import proposal, run
 
-LISTS = ("duplicates", "outdated", "unused", "expired", "corrections")
+LISTS = ("duplicates", "outdated", "unused", "stale", "expired", "corrections")
 # An older and a newer statement, and whether the newer may replace the older.
 REPLACEMENTS = [
     ("Operator drinks coffee", "Operator no longer drinks coffee", True),
@@ -120,6 +121,38 @@ class Findings(Tidying):
         self.assertEqual(self.found(), {})
 
 
+class LostFiles(Tidying):
+    def setUp(self):
+        super().setUp()
+        self.top = self.repository("shop")
+        (self.top / "src").mkdir()
+        (self.top / "src" / "cart.py").touch()
+        self.work_in(self.top)
+
+    def test_an_entry_is_listed_once_the_file_that_it_names_is_gone(self):
+        for text in ("Totals are in `src/cart.py`.", "See cart.py first", "Run ./src/cart.py"):
+            self.add(text, "--here")
+        self.assertNotIn("stale", self.found())
+        (self.top / "src" / "cart.py").rename(self.top / "src" / "minicart.py")
+        self.work_in(self.folder)
+        self.assertEqual(self.found()["stale"], [[1], [2], [3]])
+        self.assertIn("expire 1", self.ok("tidy").out)
+
+    def test_other_words_with_a_dot_or_a_slash_are_no_files_of_the_project(self):
+        self.add("Use Node.js 20.1 and/or CI/CD, e.g. https://example.com/a/b.md", "--here")
+        self.add("Read ~/notes/todo.md, /etc/shop/app.toml and src/*.py", "--here")
+        self.add("Keeps a todo.md in each project")
+        self.add("Totals are in gone.py", "--scope", "elsewhere")
+        self.add("Next, write tax.py", "--here", "--category", "handoff")
+        self.assertNotIn("stale", self.found())
+
+    def test_a_repository_that_is_not_here_says_nothing(self):
+        self.add("Totals are in src/cart.py", "--here")
+        os.chdir(self.folder)
+        self.top.rename(self.folder / "unplugged")
+        self.assertEqual(self.found(), {})
+
+
 class Judge(Tidying):
     def setUp(self):
         super().setUp()
@@ -146,6 +179,13 @@ class Judge(Tidying):
         self.assertEqual([*self.found("--command", model).values()], [[[3, 4]]])
         self.assertNotRegex(self.prompts()[0], "insulin|zq")
         self.assertEqual(self.found("--command", model, "--sensitive"), {})
+
+    def test_it_sees_a_host_s_own_scope_only_when_that_is_named(self):
+        self.ok("setup", "claude-desktop", "--scope", "home")
+        self.ok("edit", 1, 2, "--scope", "home")
+        model = self.model_saying("1 apart")
+        self.assertEqual((self.found("--command", model), self.prompts()), (self.found(), []))
+        self.assertEqual(self.found("--command", model, "--scope", "home"), {})
 
     def test_a_useless_model_is_an_error(self):
         self.refused("no usable answer", "tidy", "--command", self.model("print(prompt)"))

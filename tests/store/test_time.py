@@ -31,10 +31,65 @@ class Dates(StoreTest):
         self.refused("not a date", "list", "--since", "2026-04-02 09:30 EST")
 
 
+class LocalTime(StoreTest):
+    def setUp(self):
+        super().setUp()
+        self.set_time_zone("PST8PDT")
+        self.set_clock("2026-01-16T02:00")  # In Los Angeles it is six in the evening of the 15th.
+
+    def test_until_today_lasts_to_the_end_of_the_day(self):
+        self.assertIn("until 2026-01-15", self.ok("add", "In town", "--until", "2026-01-15").out)
+        for moment, live in {"02:00": [1], "07:59:59": [1], "08:00": []}.items():
+            self.set_clock(f"2026-01-16T{moment}")
+            self.assertEqual(self.ids("inject"), live, moment)
+
+    def test_a_typed_time_is_local_unless_it_names_a_zone(self):
+        for typed, stored in {
+            "2026-01-20T17:00": "2026-01-21T01:00:00Z",
+            "20 July 2026 5:00 pm": "2026-07-21T00:00:00Z",
+            "2026-01-20T00:00": "2026-01-20T08:00:00Z",
+            "2026-01-20T17:00Z": "2026-01-20T17:00:00Z",
+            "2026-01-20T17:00+02:00": "2026-01-20T15:00:00Z",
+        }.items():
+            for flag in ("--from", "--until"):
+                entry = self.json("add", typed, "--scope", flag[2:], flag, typed)
+                self.assertEqual(entry["valid_" + flag[2:]], stored)
+
+    def test_a_day_starts_at_local_midnight_in_any_zone(self):
+        for zone, start, end in (
+            ("PST8PDT", "2026-03-08T08:00:00Z", "2026-03-09T07:00:00Z"),  # The clocks change.
+            ("IST-5:30", "2026-03-07T18:30:00Z", "2026-03-08T18:30:00Z"),
+        ):
+            self.set_time_zone(zone)
+            entry = self.json("add", zone, "--from", "2026-03-08", "--until", "2026-03-08")
+            self.assertEqual((entry["valid_from"], entry["valid_until"]), (start, end))
+            self.assertIn("from 2026-03-08, until 2026-03-08", self.ok("list", zone).out)
+
+    def test_filters_go_by_the_local_day(self):
+        self.add("Rows")
+        for flag in ("--before", "--as-of", "--true-on"):
+            self.assertEqual(self.ids("list", flag, "2026-01-16"), [1], flag)
+            self.assertEqual(self.ids("list", flag, "2026-01-15T17:00"), [], flag)
+        self.assertEqual(self.ids("list", "--since", "2026-01-16"), [])
+        self.assertEqual(self.ids("inject", "--since", "2026-01-16"), [])
+
+    def test_a_file_means_the_same_in_every_zone(self):
+        self.propose(proposal("Rows", said_at="2026-01-10T17:00", valid_until="2026-02-01"))
+        self.assertEqual(
+            self.fields(1, "said_at", "valid_until"),
+            ["2026-01-10T17:00:00Z", "2026-02-01T00:00:00Z"],
+        )
+
+    def test_the_distant_past_and_future_are_dates_too(self):
+        self.add("Is a Scot", "--from", "1965-01-01", "--until", "9999-12-31")
+        self.assertEqual(self.ids("inject", "--since", "1970-01-01"), [1])
+        self.assertIn("Is a Scot", self.ok("list").out)
+
+
 class Validity(StoreTest):
     def test_an_entry_is_live_from_its_start_until_its_end(self):
         self.add("In Lisbon", "--from", "2026-03-02", "--until", "2026-03-04")
-        for day, live in {"01T23:59:59": [], "02": [1], "03T23:59:59": [1], "04": []}.items():
+        for day, live in {"01T23:59:59": [], "02": [1], "04T23:59:59": [1], "05": []}.items():
             self.set_clock(f"2026-03-{day}")
             self.assertEqual(self.ids("inject", "lisbon"), live, day)
         self.assertIn("expired 2026-03-04", self.ok("list").out)
@@ -47,7 +102,8 @@ class Validity(StoreTest):
         self.propose("waiting")
         self.refused("is proposed", "expire", 1, 4)
         ends = [entry["valid_until"][:10] for entry in self.json("expire", 1, 2, 3)]
-        self.assertEqual(ends, ["2026-03-01", "2020-01-01", "2026-03-01"])
+        self.assertEqual(ends, ["2026-03-01", "2020-01-02", "2026-03-01"])
+        self.assertIn("expired 2020-01-01", self.ok("list", "over").out)
         for day in ("2026-03-01", "2027-06-01"):
             self.set_clock(day)
             self.assertEqual(self.ids("inject"), [])
