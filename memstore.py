@@ -2585,6 +2585,10 @@ class Store:
         """The ids that earlier wordings had before format 4, each with its entry's."""
         return dict(self.db.execute("SELECT logged_as, id FROM wordings WHERE logged_as != id"))
 
+    def ids_of(self, entry_id: int) -> set[int]:
+        """With those under which the record of use may have it."""
+        return {entry_id, *self.db.column("SELECT logged_as FROM wordings WHERE id = ?", entry_id)}
+
     def wordings(self, entry: Entry) -> list[Entry]:
         """The entry as it was before each change to its wording, oldest first."""
         return list(self.select(earlier=True, id=entry.id, order="seq"))
@@ -3569,6 +3573,7 @@ class OldRow(NamedTuple):
     former: int | None = None
     version: int = 0  # The tick at which it was written.
     is_old: int = 0  # Whether an edit replaced it.
+    first_scope: str | None = None  # In which it was proposed, if it has moved. "-" is none.
     # Format 2 counted the earlier rows with this text and scope, and had four ticks of changes.
     generation: int = 0
     changed: int = 0
@@ -3682,7 +3687,7 @@ class Upgrade:
             born, tick = ticks(row.entry.created) + number % 1000, decided.get(number, 0)
             entry = row.entry._replace(born=born, ended=int(number in ended))
             twins = fingerprint(entry.text), entry.scope
-            self.rows[number] = OldRow(entry, None, 0, 0, generations[twins], tick, tick)
+            self.rows[number] = OldRow(entry, None, 0, 0, None, generations[twins], tick, tick)
             generations[twins] += 1
 
     def identify_rows(self) -> None:
@@ -3718,6 +3723,9 @@ class Upgrade:
         last_tick = 0
         for rows in versions.values():
             entry = rows[0].in_format_4(None)
+            if scope := rows[-1].first_scope:  # By this wording, the same import is known again.
+                wording = entry._replace(id=ids[entry.id], scope=None if scope == "-" else scope)
+                store.put(wording, "wordings", logged_as=entry.id, replaced=entry.created)
             for row in rows[1:]:
                 logged = store.db.value("SELECT min(time) FROM log WHERE id = ?", row.entry.id)
                 wording = entry._replace(id=ids[entry.id])
@@ -3834,9 +3842,9 @@ def note_old_copies(store: Store, version: int) -> None:
         db.put("sync_files", {"path": own_sync_file(store.path, folder), "owner": owner})
     elif last_file := db.value("SELECT path FROM sync_files ORDER BY synced DESC"):
         store.put_setting("sync_folder", os.path.dirname(last_file))
-    if version == 1 and os.path.lexists(folder := snapshot_folder(store.path)):
+    if os.path.lexists(folder := snapshot_folder(store.path)):
         newest = os.path.basename(max(files_in(folder, ".*"), default=""))
-        sql = "INSERT INTO folders SELECT ?, ?, ?, count(*) > 0 FROM blocks WHERE passing"
+        sql = "INSERT OR IGNORE INTO folders SELECT ?, ?, ?, count(*) > 0 FROM blocks WHERE passing"
         db.execute(sql, (os.path.realpath(folder), owner, newest))
 
 
@@ -3874,7 +3882,10 @@ def migrated_store(db: Connection, path: str, *, snapshot: bool = False) -> Stor
             with db.transaction():
                 # Asked again under the lock, since another run may have got here first.
                 if (version := format_version(db)) < STORE_FORMAT:
-                    if snapshot and db.tables():
+                    # If the snapshots' disk is unplugged, those on it are the way back.
+                    folder = snapshot_folder(path)
+                    is_unplugged = os.path.islink(folder) and not files_in(folder, ".*")
+                    if snapshot and db.tables() and not is_unplugged:
                         copy = new_snapshot_name(path, BEFORE_UPGRADE)
                         write_copy(path, copy)
                     migrate(store, version)
@@ -9310,7 +9321,8 @@ def run_show(call: Call) -> None:
         links = linked_entries(store, entry, record.companions(entry.id))
         texts = dict.fromkeys(wording.text for wording in store.wordings(entry))
     earlier = [text for text in texts if text != entry.text]
-    sent = [note.time for note in record.notes() if entry.id in note.sent]
+    ids = store.ids_of(entry.id)
+    sent = [note.time for note in record.notes() if ids.intersection(note.sent)]
     fields = as_object(entry) | {"cues": ", ".join(entry.cue_list) or None}
     rows = [(name, cell(value)) for name, value in fields.items()]
     if why := store.sensitivity(entry):
@@ -9389,9 +9401,9 @@ def show_sent(call: Call, entry_id: int | None) -> None:
     def line_for(number: int) -> str:
         return "  " + mention(call.store.named(number) or Entry(number, "(forgotten)"))
 
-    rows, lines = [], []
+    rows, lines, ids = [], [], entry_id and call.store.ids_of(entry_id)
     for note in UseRecord(call.path).notes():
-        if note.sent and (not entry_id or entry_id in note.sent):
+        if note.sent and (not ids or ids.intersection(note.sent)):
             rows.append({"time": note.time, "via": note.via, "ids": note.sent})
             heading = f"{note.time}  {note.via}  {note.host}".rstrip()
             lines += [paint(heading, "dim"), *map(line_for, note.sent)]
@@ -10736,7 +10748,7 @@ class Desk:
 
 HOOK_PATIENCE_SECONDS = 20.0  # The host gives up on a prompt's hook soon after.
 SHORT_PATIENCE_SECONDS = 2.0  # For what must not keep the assistant waiting.
-MOST_MIGRATED_BY_HOOK = 40_000
+MOST_MIGRATED_BY_HOOK = 24 * 2**20  # In bytes, which is about 17,000 entries.
 # After this many prompts, a correction that the host may have lost is sent again.
 REMINDER_PROMPTS = 10
 MOST_IDS_NAMED = 12
@@ -10785,8 +10797,8 @@ class Hook:
     @cached_property
     def store(self) -> Store:
         path = self.call.path
-        is_large = holds_data(path) and os.path.getsize(path) > 2**24
-        if is_large and needs_migration(path) and highest_id_in(path) > MOST_MIGRATED_BY_HOOK:
+        is_large = holds_data(path) and os.path.getsize(path) > MOST_MIGRATED_BY_HOOK
+        if is_large and needs_migration(path):
             problem = "the store needs an upgrade that would take longer than the host waits"
             raise MemstoreError(f"{problem}; run `memstore check` once")
         must_not_wait = self.meaning in ("tool", "stop")
