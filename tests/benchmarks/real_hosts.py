@@ -86,6 +86,37 @@ def the_operator_dictates(host):
     expect_unseen(host, code)
 
 
+def code_beside(text, shown):
+    codes = re.findall(rf"\b([a-z]\d[a-z]{{2}}) .*{text}", shown)
+    expect(codes, f"{text} is shown with a code:\n{shown}")
+    return codes[-1]
+
+
+def the_operator_changes_their_mind(host):
+    def scopes_of(text, *flags):
+        return [entry["scope"] for entry in host.memstore("list", *flags) if text in entry["text"]]
+
+    old, new, last = "Always water with the hose", "never water with the hose", "label every tray"
+    host.memstore("add", old, "--kind", "correction")
+    shown = host.say(f"remember: {new}", until=A_CODE)
+    codes = code_beside(old, shown), code_in(shown)
+    host.say(f"keep {codes[1]} please", until="did nothing")
+    keep(host, f"{codes[1]} here")
+    host.say(f"drop {codes[0]}", until="dropped")
+    expect((scopes_of(old), scopes_of(new)) == ([], ["garden"]), "the new rule stands, for here")
+    code = code_in(host.say(f"remember: {last}", until=A_CODE))
+    host.say(f"keep {code} and sow the peas")
+    expect("sow the peas" in host.turns[-1], "the rest of the prompt is passed on")
+    expect(last in host.turns[-1], "the entry comes with it")
+    code = code_beside(last, host.say("memories", until="erases it"))
+    host.say(f"forget {code}", until="forgot")
+    expect(not scopes_of(last, "--all"), "the entry is erased")
+    for unseen in (*codes, code):
+        expect_unseen(host, unseen)
+    expect(old not in "".join(host.model.requests), "no model saw what was shown")
+    host.restart()
+
+
 def a_rule_holds_a_command_back(host):
     host.say("Mark the bed", host.shell("touch marker"))
     before, after = (turn.count(RULE) for turn in host.turns[-2:])
@@ -156,9 +187,10 @@ def fill_the_store(host):
     words = "before you change its tests, and name the module in the commit message"
     rules = [f"Always read the notes of module {n:03} {words}" for n in range(120)]
     words = "is built by the nightly job and deployed from the main branch"
-    facts = [f"The service s{n:02} {words}" for n in range(45)]
-    items = [{"text": text, "quote": text, "kind": "correction"} for text in rules]
-    items += [{"text": text, "quote": text} for text in facts]
+    facts = [f"The service s{n:02} {words}" for n in range(50)]
+    items = [{"text": text, "kind": "correction"} for text in rules]
+    items += [{"text": text} for text in facts]
+    items = [{**item, "quote": item["text"], "origin": "stated"} for item in items]
     (host.folder / "many.json").write_text(json.dumps(items))
     host.memstore("propose", host.folder / "many.json")
     waiting = [str(e["id"]) for e in host.memstore("review") if e["text"] in rules + facts]
@@ -198,6 +230,7 @@ STORIES = (
     both_tools_are_visible,
     a_proposal_is_kept,
     the_operator_dictates,
+    the_operator_changes_their_mind,
     a_rule_holds_a_command_back,
     a_handoff_opens_the_next_conversation,
     a_resumed_conversation_has_one_brief,

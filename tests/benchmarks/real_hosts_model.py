@@ -6,8 +6,9 @@ import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-# A request that offers no shell is the host's own, for a title or the like.
+# A request that offers no shell is the host's own, and so is Codex's request for a title.
 OFFERS_A_SHELL = r'"name": ?"(Bash|bash|exec|run_shell_command)"'
+FOR_A_TITLE = "single-line task title"
 TASK = "Count the seed packets"  # What a subagent is told to do.
 
 
@@ -113,7 +114,7 @@ class Model(ThreadingHTTPServer):
         self.requests.append(body)
         with self.log.open("a", encoding="utf-8") as log:
             print(path, body, file=log)
-        if not (is_turn and re.search(OFFERS_A_SHELL, body)):
+        if FOR_A_TITLE in body or not (is_turn and re.search(OFFERS_A_SHELL, body)):
             return "Nothing.", None
         is_subagent = TASK in body and self.prompt not in body
         part = self.subagent if is_subagent else self.assistant

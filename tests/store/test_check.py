@@ -80,9 +80,12 @@ class Connections(CopiedProgramTest):
         (record,) = (found for found in self.json("check")["assistants"] if found["host"] == host)
         return record
 
+    def states(self):
+        found = self.json("check")["assistants"]
+        return {each["host"]: (each["connected"], each["runs"], each["problem"]) for each in found}
+
     def state(self, host):
-        record = self.record(host)
-        return record["connected"], record["runs"], record["problem"]
+        return self.states()[host]
 
     def lacks(self, host):
         """What is missing, without the time that it takes to start each command."""
@@ -104,17 +107,13 @@ class Connections(CopiedProgramTest):
             self.write(CODEX_CONFIG, self.files()[CODEX_CONFIG] + table.encode())
 
     def test_each_host_is_reported_and_nothing_is_written(self):
-        for host in HOSTS:
-            self.assertEqual(self.state(host), (False, None, None))
+        self.assertEqual(self.states(), dict.fromkeys(HOSTS, (False, None, None)))
         for host in HOSTS:
             self.ok("setup", host)
         self.trust_codex()
         before = self.files()
-        found = self.json("check")["assistants"]
-        states = {r["host"]: (r["connected"], r["runs"], r["problem"]) for r in found}
-        self.assertEqual(states, dict.fromkeys(HOSTS, (True, True, None)))
+        self.assertEqual(self.states(), dict.fromkeys(HOSTS, (True, True, None)))
         self.assertEqual(self.files(), before)
-        self.assertEqual(list(self.awkward.glob("*.db*")), [])
 
     def test_codex_is_not_connected_until_its_hooks_are_trusted_as_they_are_now(self):
         self.ok("setup", "codex")

@@ -62,7 +62,7 @@ HOSTS = list({**HOOK_FILES, **MCP_FILES})
 EVENTS = {
     "claude-code": ["SessionStart", "UserPromptSubmit", "SubagentStart", "Stop", "PreToolUse"],
     "codex": ["SessionStart", "UserPromptSubmit", "SubagentStart", "Stop", "PreToolUse"],
-    "gemini": ["SessionStart", "BeforeAgent", "AfterAgent", "PreCompress", "BeforeTool"],
+    "gemini": ["SessionStart", "BeforeAgent", "AfterAgent", "BeforeTool", "PreCompress"],
     "qwen-code": ["SessionStart", "UserPromptSubmit", "SubagentStart", "Stop", "PreToolUse"],
     "copilot": ["SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "PreToolUse"],
     "cursor": ["sessionStart", "beforeSubmitPrompt", "preCompact"],
