@@ -7129,29 +7129,36 @@ class HostFile:
             raise self.refusal(error) from None
         self.newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
         self.text = text.replace(self.newline, "\n")
+        self.stays = os.path.islink(path)  # Even if nothing is left in it.
 
     def refusal(self, cause: object) -> MemstoreError:
         return MemstoreError(f"{self.path} is left as it is: {cause}")
 
     def put_span(self, name: str, span: tuple[int, int] | None, lines: str) -> None:
-        """Replace our lines, or add them after a blank line, which goes when they go."""
+        if lines != (old := self.text[slice(*span or (0, 0))]):
+            verb = "remove" if not lines else "replace" if old else "add"
+            self.steps.append((verb, name, lines or old))
+            self.replace_lines(span, lines)
+
+    def replace_lines(self, span: tuple[int, int] | None, lines: str) -> None:
+        """Replace our lines, or add them after a line break, which goes when they go.
+
+        A file that we make starts without one, and so can be told from one that was empty.
+        """
         start, end = span or (len(self.text), len(self.text))
-        before, old, after = self.text[:start], self.text[start:end], self.text[end:]
-        if lines == old:
-            return
-        if not old:
-            before += "\n" if before else ""
-        elif not lines and (not after or before.endswith("\n\n")):
+        before, after = self.text[:start], self.text[end:]
+        if not span:
+            before += "\n" if os.path.exists(self.path) else ""
+        elif not lines and before and (not after or before.endswith("\n\n")):
+            self.stays = True
             before = before.removesuffix("\n")
         self.text = before + lines + after
-        self.steps.append(
-            ("remove" if not lines else "replace" if old else "add", name, lines or old)
-        )
 
-    def put_rules(self, rules: str) -> None:
+    def put_rules(self, rules: str, connect: bool) -> None:
+        """They are ours between our marks, and also where the operator pasted them bare."""
         start, end = "# From here on, `memstore setup` writes this.\n", "# End of memstore.\n"
-        found = re.search(f"(?s){re.escape(start)}.*?{re.escape(end)}", self.text)
-        self.put_span("rules", found and found.span(), rules and f"{start}{rules}\n{end}")
+        found = re.search(f"(?s){start}.*?{end}?|{re.escape(rules)}\n?", self.text)
+        self.put_span("rules", found and found.span(), f"{start}{rules}\n{end}" if connect else "")
 
     def server(self) -> Record:
         return {}
@@ -7162,7 +7169,7 @@ class HostFile:
 
     def write(self) -> None:
         target, text = os.path.realpath(self.path), self.text.replace("\n", self.newline)
-        if text or os.path.islink(self.path):  # A link stays a link.
+        if text or self.stays:
             replace_file(target, text.encode(self.encoding, "backslashreplace"))
         else:
             remove_files(target)
@@ -7171,14 +7178,25 @@ class HostFile:
 class TomlFile(HostFile):
     """Codex's settings, of which we read and write one table: that of our server."""
 
-    HEADER = r"""[ \t]*\[ *mcp_servers *\. *["']?memstore["']? *"""
+    SERVERS, OURS = "[\"']?mcp_servers[\"']? *", " *[\"']?memstore[\"']? *"
+    HEADER = rf"[ \t]*\[ *{SERVERS}\.{OURS}"
+    # A second definition of our table, beside one of these, would break the file.
+    OTHER_FORM = (
+        rf"(?m)^[ \t]*(?:{SERVERS}(?:=|\.{OURS}[.=])"
+        rf"|\[ *{SERVERS}\](?:.*\n(?![ \t]*\[))+\t*{OURS}[.=])"
+    )
     STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
     # A key, and a value that is a string, a list or the rest of the line.
     SETTING = rf"(?m)^[ \t]*({{}}) *= *({STRING}|\[(?:{STRING}|#.*|[^]\"'#])*\]|[^\n#]*)"
 
+    def without_long_strings(self) -> str:
+        """A line in one could pass for a header. All else keeps its place."""
+        pieces = rf"(\"{{3}}|'{{3}})(?s:.*?)\1|{self.STRING}|#.*"
+        return re.sub(pieces, lambda m: "x" * len(m[0]) if m[1] else m[0], self.text)
+
     def span(self) -> tuple[int, int] | None:
         """Of our table and those inside it. Comments before the next table belong to that."""
-        text = re.sub(r'''(?s)("""|\'\'\').*?\1''', lambda found: "x" * len(found[0]), self.text)
+        text = self.without_long_strings()
         lines = rf"(?:(?![ \t]*\[).*\n?|{self.HEADER}\..*\n?)*"
         if not (table := re.search(rf"(?m)^{self.HEADER}\].*\n?{lines}", text)):
             return None
@@ -7190,10 +7208,13 @@ class TomlFile(HostFile):
     def server(self) -> Record:
         found: Record = {}
         for key, value in re.findall(self.SETTING.format("command|args"), self.table()):
-            words = [
-                next(parse_json_values(word)) if word[0] == '"' else word[1:-1]
-                for word in re.findall(self.STRING, value)
-            ]
+            try:
+                words = [
+                    next(parse_json_values(word)) if word[0] == '"' else word[1:-1]
+                    for word in re.findall(self.STRING, value)
+                ]
+            except MemstoreError:
+                raise self.refusal(f"a backslash in {key} is not doubled") from None
             found[key] = words if key == "args" else "".join(words)
         return found
 
@@ -7204,9 +7225,7 @@ class TomlFile(HostFile):
                 table = table[: found.start(2)] + as_json(value) + table[found.end(2) :]
             else:
                 table = table.replace("\n", f"\n{key} = {as_json(value)}\n", 1)
-        # A second definition of the table, beside one in another form, would break the file.
-        in_other_form = r"""(?m)^[ \t]*(mcp_servers *=|(mcp_servers\.)?["']?memstore["']? *[.=])"""
-        if self.span() or not re.search(in_other_form, self.text):
+        if self.span() or not re.search(self.OTHER_FORM, self.without_long_strings()):
             self.put_span("mcp_servers.memstore", self.span(), table if server else "")
         elif server:
             self.to_paste = table
@@ -7216,7 +7235,8 @@ class JsonFile(HostFile):
     """A host's JSON settings, read as `data` and changed a member at a time.
 
     A list or an object goes with its last member, unless it was there before we added to it. Such
-    a one is known by a space after its opening bracket, which is all that `setup` ever remembers.
+    a one is known by a space after its opening bracket, or by two if it held spaces or comments.
+    That is all that `setup` ever remembers.
     """
 
     STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/'
@@ -7307,10 +7327,9 @@ class JsonFile(HostFile):
             self.insert(value, keys)
 
     def insert(self, value: Any, keys: Sequence[Any], depth: int = 0) -> None:
-        if not self.plain.strip():
-            self.text += self.written({}, "") + "\n"
+        if is_new := not self.plain.strip():
+            self.replace_lines(None, "{\n}\n")
             self.parse()
-            self.splice(len(self.text) - 2, len(self.text) - 2, "\n")
         key, (opening, members, closing) = keys[depth], self.members(keys[:depth])
         if self.plain[opening] + self.plain[closing] != ("[]" if isinstance(key, int) else "{}"):
             raise self.refusal(f"{keys[depth - 1]} has a form that the host does not take")
@@ -7330,32 +7349,30 @@ class JsonFile(HostFile):
         start = max([opening + 1, *(end for _, _, end in members.values())])
         gap = self.text[start:closing]
         comments, end = gap.rstrip(), gap[len(gap.rstrip()) :]
-        if members:
-            self.splice(start, closing, "," + comments + member + end)
-        elif gap == "\n" and not depth:  # We have just made it.
-            self.splice(start, closing, member + end)
+        if gap or members:
+            mark = "," if members else "" if is_new else "  "
+            self.splice(start, closing, mark + comments + member + end)
         else:
-            self.splice(start, closing, " " + comments + member + (end or self.margin(opening)))
+            self.splice(start, closing, " " + member + self.margin(opening))
 
     def remove(self, keys: Sequence[Any]) -> None:
         opening, members, closing = self.members(keys[:-1])
         start, _, end = members[keys[-1]]
         comma = self.plain.rfind(",", opening, start)
         lead = self.text[max(comma, opening) + 1 : start].rstrip()  # The comments before it.
-        if comma >= 0:
+        if (next_comma := self.plain.find(",", end, closing)) >= 0:
+            self.splice(start, len(self.text) - len(self.text[next_comma + 1 :].lstrip()), "")
+        elif comma >= 0:
             self.splice(comma, end, lead)
-        elif len(members) > 1:
-            self.splice(opening + 1, self.plain.index(",", end) + 1, lead)
-        elif lead or self.text[end:closing].strip():
-            self.splice(opening + 1, end, lead.removeprefix(" "))
-        elif self.text.startswith(" \n", opening + 1) or (
-            not keys[1:] and os.path.islink(self.path)
-        ):
+        elif lead or self.text[end:closing].strip() or self.text.startswith("  ", opening + 1):
+            self.splice(opening + 1, end, lead.removeprefix("  "))
+        elif self.text.startswith(" \n", opening + 1) or (self.stays and not keys[1:]):
             self.splice(opening + 1, closing, "")
         elif keys[1:]:
             self.remove(keys[:-1])
         else:
-            self.splice(opening, closing + 2, "")
+            self.replace_lines((opening, closing + 2), "")
+            self.parse()
 
     def server(self) -> Record:
         return dict(self.get(dict, "mcpServers", "memstore"))
@@ -7469,7 +7486,7 @@ class Host:
 
     @staticmethod
     def made(event: Event) -> bool:
-        """Whether the event is this host's, given that it is of none before it in SENDERS."""
+        """Whether the event is this host's, given that `sender_of` found it of no earlier one."""
         return "timestamp" not in event.fields
 
     def meaning_of(self, name: str) -> str | None:
@@ -7619,6 +7636,8 @@ class Host:
 
     def unmet(self, files: dict[str, Any]) -> list[str]:
         """What it still needs that `setup` can't give."""
+        if self.hooks_file and files[self.hooks_file].data.get("disableAllHooks"):
+            return [f"its hooks, which disableAllHooks turns off in {self.hooks_file}"]
         return []
 
 
@@ -7716,8 +7735,7 @@ class Codex(Host):
         starts = [["memstore"], self.program, ["python3", os.path.abspath(__file__)]]
         if os.name == "nt":
             starts += [["memstore.exe"], ["python", os.path.abspath(__file__)]]
-        rule = 'prefix_rule(pattern={}, decision="forbidden", justification="{}")'
-        return "\n".join(rule.format(as_json(words), HANDS_OFF) for words in starts)
+        return "\n".join(f'prefix_rule(pattern={as_json(w)}, decision="forbidden")' for w in starts)
 
     def unmet(self, files: dict[str, Any]) -> list[str]:
         """Codex keeps a hash of each hook that was trusted. Giving it is for the operator."""
@@ -7988,8 +8006,11 @@ HOSTS = {
     host.name: host
     for host in (ClaudeCode, Codex, Gemini, QwenCode, Copilot, Cursor, ClaudeDesktop)
 }
-# The order in which hosts are asked whether an event is theirs. One that none claims is VS Code's.
-SENDERS = (Cursor, Copilot, Gemini, Codex, QwenCode, ClaudeCode)
+
+
+def sender_of(event: Event) -> type[Host]:
+    kinds = (Cursor, Copilot, Gemini, Codex, QwenCode, ClaudeCode)
+    return next((kind for kind in kinds if kind.made(event)), VsCode)
 
 
 # -- Setup -----------------------------------------------------------------------------------------
@@ -8037,7 +8058,7 @@ class Setup:
         if isinstance(file := self.files.get(host.rules_file), JsonFile):
             self.change_permissions(file, connect)
         elif file:
-            file.put_rules(host.rules() if connect else "")
+            file.put_rules(host.rules(), connect)
             self.missing += ["its rules"] * any(step[0] == "add" for step in file.steps)
         file = self.files[host.server_file]
         if not (is_ours := our_command(file.server())) and connect:
@@ -10781,7 +10802,7 @@ class Hook:
     def __init__(self, call: Call, event: Event) -> None:
         self.call = call
         self.event = event
-        self.host = next((kind for kind in SENDERS if kind.made(event)), VsCode)(call.path)
+        self.host = sender_of(event)(call.path)
         self.meaning = self.host.read(event)
         if self.meaning == "prompt" and "prompt" not in event.texts:
             raise MemstoreError(f"the {event.name} event has no prompt")
@@ -11423,7 +11444,7 @@ def setup_report(call: Call, changed: list[HostFile], to_add: dict[str, str]) ->
     if not (changed or to_add or call.console.quiet):
         yield "Nothing to change."
     for path, text in to_add.items():
-        yield f"{path} can't be changed safely. Put this in the place of what it has for memstore:"
+        yield f"{path} can't be changed safely. Give it this server, in the form that it uses:"
         yield f"\n{text}"
 
 
