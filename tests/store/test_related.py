@@ -139,7 +139,8 @@ class InsideARepository(AssistantTest):
 
     def test_of_all_that_a_search_finds_only_a_strong_match_counts_as_used(self):
         self.set_clock(self.json("show", 1)["created"][:-1])
-        request = ("--here", "--record", "reversible migrations for the parser")
+        self.ok("edit", "1-99", "--scope", "")
+        request = ("--record", "reversible migrations for the parser")
         for flags in (["--related"], []):
             self.assertGreater(len(self.ids("inject", *flags, *request)), 1)
         self.clock.return_value += timedelta(days=200)
