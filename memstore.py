@@ -2982,7 +2982,7 @@ AROUND_A_REMOTE = r"^(?:\w[\w+]*://)?(?:.*@)?|:\d+(?=/)|(?:\.git)?/*(?:[?#].*)?$
 def read_small_file(*path: str) -> str:
     """Empty if it can't be read."""
     with suppress(OSError, ValueError), open_regular(os.path.join(*path)) as file:
-        return file.read(2**16).decode(errors="replace").strip()
+        return file.read(2**16).decode(errors="replace").replace("\0", "").strip()
     return ""
 
 
