@@ -20,6 +20,7 @@ from tests.support.assistants import make_repository
 
 CAPABLE = datasets.recorded_answers("capable_cues.txt")
 SCOPE = "project"
+MEAN_LENGTH = 100  # Of the project's entries, in characters.
 HOME_VARIABLES = ("HOME", "USERPROFILE", "CLAUDE_CONFIG_DIR")
 
 
@@ -83,8 +84,8 @@ def rules_lines(folder, number):
     """Real lines about other code, as long as the project's entries are. They have no cues."""
     texts = (path.read_text("utf-8") for path in sorted(Path(folder, "rules").iterdir()))
     lines = dict.fromkeys(line.strip("-*#> ") for text in texts for line in text.splitlines())
-    fitting = [line for line in lines if 70 <= len(line) <= 140]
-    return [{"text": line, "cues": []} for line in random.Random(0).sample(fitting, number)]
+    closest = sorted(lines, key=lambda line: abs(len(line) - MEAN_LENGTH))[:number]
+    return [{"text": line, "cues": []} for line in closest]
 
 
 def with_recorded_cues(fact):

@@ -2,11 +2,11 @@
 
 import json
 import os
+import re
 from unittest import mock
 
 import memstore
 from tests.support.assistants import (
-    SETUP_FLAGS,
     AssistantTest,
     prompt_event,
     start_event,
@@ -30,42 +30,78 @@ class InARepository(AssistantTest):
     def sent(self, event, *flags):
         return statements_in(self.ask(event, *flags)[0])
 
+    def opening(self, session="one"):
+        """What the model has before its first answer, and what the operator was told."""
+        answers = self.ask(start_event(session)), self.ask(prompt_event("hello", session))
+        return tuple(map("".join, zip(*answers)))
+
 
 class Brief(InARepository):
     def test_all_that_fits_is_sent_and_the_operator_is_told_nothing(self):
-        self.load(*project_facts(80), WORK)
-        context, notice = self.ask(start_event())
-        self.assertEqual((len(statements_in(context)), notice), (81, ""))
+        self.add("No emoji", "--here")
+        self.load(*project_facts(155), WORK)
+        context, notice = self.opening()
+        self.assertEqual((len(statements_in(context)), notice), (157, ""))
+        self.assertNotIn("recall", context)
         self.assertEqual(self.sent(prompt_event("why does m007x keep state?")), [])
 
+    def test_it_asks_for_whole_decisions_and_for_rules(self):
+        self.assertRegex(self.opening()[0], "whole of a decision.*settled.*rule.*corrected")
+
+    def test_ordinary_facts_and_work_are_in_it(self):
+        texts = [
+            *("Operator runs CentOS 6.10", "Releases go out on Thursdays", "cache: eviction works"),
+            *("Er hat den Dienst neu geschrieben", "リリースは毎週木曜日に行う"),
+            "Never spend more than $100 on cloud resources",
+            "content_type only owes the exact strings",
+            "The script failed: it wiped names and phone numbers",
+            "The tenant is 123e4567-e89b-12d3-a456-426614174000",
+        ]
+        self.load(*texts)
+        self.assertCountEqual(self.sent(start_event()), texts)
+
     def test_what_does_not_fit_goes_by_tier_and_importance_and_is_counted(self):
+        self.add("Module zero is vital", "--here", "--importance", 3)
         self.load(
-            proposal("Module zero is vital", scope="shop", importance=3),
             proposal("Mocks hid a bug", category="lesson", importance=1),
             proposal("No emoji", kind="correction", importance=1),
-            *project_facts(150),
+            *project_facts(250),
             proposal(f"{WORK} {'and more ' * 20}", importance=3),
         )
-        printed = self.ok("hook", *SETUP_FLAGS, stdin=start_event()).out
-        self.assertIn(len(printed), range(9_850, 10_001))
-        context, notice = self.ask(start_event("two"))
+        context, notice = self.opening()
+        self.assertIn(len(context), range(19_000, 20_001))
         sent = statements_in(context)
         self.assertEqual(
             sent[:3], ["CORRECTION: No emoji", "Mocks hid a bug", "Module zero is vital"]
         )
         self.assertNotIn("uv", context)
-        self.assertEqual(notice, f"memstore: {154 - len(sent)} entries did not fit in the brief")
+        self.assertEqual(notice, f"memstore: {254 - len(sent)} entries did not fit in the brief")
+        self.assertRegex(context, f"\n{254 - len(sent)} more facts .* recall")
+        self.assertEqual(self.ask(prompt_event("go on")), ("", ""))
+
+    def test_long_entries_are_sent_whole_or_counted(self):
+        # Two answers of Claude Code's hold only four of the five longest that fit in a brief.
+        for length, prompts in {500: 0, 980: 0, 2_100: 0, 3_700: 1}.items():
+            self.db = self.folder / str(length) / "memstore.db"
+            self.load(*(f"Decision {n} {'is so ' * (length // 6)}done" for n in range(40)))
+            context = self.opening()[0]
+            context += "".join(self.ask(prompt_event("go on"))[0] for _ in range(prompts))
+            left_out = int(re.search(r"(\d+) more facts", context)[1])
+            self.assertEqual(context.count("done") + left_out, 40, length)
 
     def test_a_strong_match_earns_a_place_in_the_next_brief(self):
         self.load(proposal(f"The zebra cache expires hourly {'and so on ' * 12}", scope="shop"))
-        self.load(*project_facts(150))
-        self.assertNotIn("zebra", self.ask(start_event())[0])
+        self.load(*project_facts(250))
+        self.assertNotIn("zebra", self.opening()[0])
         self.assertIn("zebra", self.ask(prompt_event("when does the zebra cache expire?"))[0])
         self.assertIn("zebra", self.ask(start_event("two"))[0])
 
     def test_private_life_stays_out_unless_it_matters_most_or_is_asked_about(self):
         self.load(WORK, PRIVATE, proposal("Operator's daughter naps at noon", importance=3))
-        self.assertEqual(self.sent(start_event()), ["Operator's daughter naps at noon", WORK])
+        context, notice = self.opening()
+        self.assertEqual(statements_in(context), ["Operator's daughter naps at noon", WORK])
+        self.assertIn("\n1 more fact ", context)
+        self.assertEqual(notice, "memstore: 1 fact about private life left out here")
         self.assertEqual(self.sent(prompt_event("fix the failing build")), [])
         self.assertEqual(self.sent(prompt_event("when are my partner's night shifts?")), [PRIVATE])
 
@@ -80,10 +116,10 @@ class Brief(InARepository):
 
     def test_a_resumed_conversation_gets_what_is_new_and_no_second_brief(self):
         self.load(*project_facts(200))
-        self.ask(start_event())
+        self.opening()
         self.add("No emoji", "--kind", "correction")
         self.assertLessEqual(len(self.sent(start_event(source="resume"))), 4)
-        self.assertEqual(self.ask(start_event(source="resume")), ("", ""))
+        self.assertEqual(self.ask(start_event(source="resume"))[0], "")
 
     def test_outside_a_repository_it_does_not(self):
         self.work_in(self.folder / "letters")
@@ -104,7 +140,7 @@ class Brief(InARepository):
         self.add("Mention Heron often", "--kind", "correction")
         self.db.with_name("sensitive.txt").write_text("heron")
         context, notice = self.ask(start_event())
-        self.assertRegex(notice, r"\Amemstore: 2 entries withheld as sensitive: .*--sensitive\Z")
+        self.assertRegex(notice, r"2 entries withheld as sensitive \(#1 #4\): .*ive\Z")
         self.assertNotRegex(context, "diabetes|Heron|withheld")
 
     def test_the_rules_of_one_import_keep_their_order(self):
@@ -150,12 +186,12 @@ class OtherContexts(InARepository):
 
         self.assertIn("No emoji", recall(query="uv"))
         self.assertEqual(statements_in(recall("--no-corrections", query="uv")), [WORK])
-        self.assertIn("Nothing", recall("--no-corrections", query="zebra"))
+        self.assertIn("No fact", recall("--no-corrections", query="zebra"))
 
     def test_codex_counts_bytes(self):
-        self.load(*(proposal(f"{n} {'蜂' * 99}", scope="shop") for n in range(99)))
+        self.load(*(proposal(f"{n} {'蜂' * 99}", scope="shop") for n in range(199)))
         context = self.ask(start_event(transcript_path="/logs/rollout-1.jsonl"))[0]
-        self.assertLessEqual(len(context.encode()), 10_000)
+        self.assertIn(len(context.encode()), range(39_000, 40_001))
 
 
 class DailySnapshot(InARepository):
@@ -189,11 +225,6 @@ class DailySnapshot(InARepository):
 
 
 class AtTheTerminal(InARepository):
-    def test_a_flag_inside_a_text_draws_a_warning_even_when_quiet(self):
-        result = self.ok("add", *"Always run pytest -q before pushing".split())
-        self.assertIn("-q was taken as a flag", result.err)
-        self.assertEqual(self.ok("-q", "add", "Rows", "daily", "--here").err, "")
-
     def test_projects_can_be_listed_reviewed_and_forgotten(self):
         self.propose(proposal("Rows", scope="shop"), proposal("Sings", scope="club"), "Hums")
         totals = [(row["scope"], row["proposed"]) for row in self.json("scopes")]

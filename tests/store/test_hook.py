@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.assistants import AssistantTest, prompt_event, start_event
+from tests.support.assistants import AssistantTest, prompt_event, split_answer, start_event
 from tests.support.store import StoreTest, hook_event, proposal, run
 
 
@@ -25,9 +25,9 @@ class Hook(StoreTest):
         rules = [proposal(f'{n} "{"🐝" * 90}"', kind="correction") for n in range(99)]
         self.load(proposal("Vital", kind="correction", importance=3), *rules, "A fact")
         for flags in ([], ["--max-chars", 99_999], ["--limit", 999], ["--json"]):
-            printed = self.ok("hook", *flags, stdin=hook_event()).out
+            printed = split_answer(self.ok("hook", *flags, stdin=hook_event()).out)[0]
             self.assertIn(len(printed.encode("utf-16-le")) // 2, range(8_500, 10_001))
-            self.assertRegex(printed, r"(?s)Vital.*no room for \d+ more corrections.*</memstore>")
+            self.assertRegex(printed, r"(?s)Vital.*\d+ more corrections did not fit.*</memstore>")
         for room in (0, 50, 200, 400):
             self.assertLessEqual(
                 len(self.ok("hook", "--max-chars", room, stdin=hook_event()).out), room
@@ -36,8 +36,17 @@ class Hook(StoreTest):
     def test_facts_go_before_any_correction_does(self):
         self.load(proposal("Vital", kind="correction"), *(f"{n} " + "x" * 99 for n in range(200)))
         printed = self.ok("hook", stdin=hook_event()).out
-        self.assertIn(len(printed), range(9_800, 10_001))
-        self.assertNotIn("no room", printed)
+        self.assertIn(len(printed), range(9_700, 10_001))
+        self.assertNotIn("did not fit", printed)
+
+    def test_it_withholds_unless_told_not_to_and_inject_does_not(self):
+        secrets = ["Has diabetes", "Login: `demo@example.com` / `examplepass123`"]
+        for text in secrets:
+            self.add(text)
+        for event in (hook_event(), hook_event("diabetes login")):
+            self.assertEqual(self.ok("hook", stdin=event).out, "")
+            self.assertEqual(self.ok("hook", "--sensitive", stdin=event).out.count("\n- "), 2)
+        self.assertCountEqual(self.texts("inject"), secrets)
 
     def test_it_never_exits_2(self):
         self.add("Keeps bees")
@@ -156,8 +165,9 @@ class OtherHosts(WithRuleAndFact):
         self.assertEqual(self.cursor("preCompact"), {})
         self.assertIn(FACT, self.cursor("beforeSubmitPrompt", prompt="bees")["additional_context"])
 
-    def test_the_notice_counts_towards_what_the_host_takes(self):
+    def test_the_notice_takes_nothing_from_what_the_host_takes(self):
         self.load(*(f'{n} "蜂" ' + "x" * 99 for n in range(120)))
         self.propose("Rows")
-        printed = self.ok("hook", "--brief", stdin=start_event()).out
-        self.assertIn(len(printed), range(9_700, 10_001))
+        context, notice = split_answer(self.ok("hook", "--brief", stdin=start_event()).out)
+        self.assertIn(len(context), range(9_700, 10_001))
+        self.assertIn("1 proposal", notice)

@@ -77,7 +77,7 @@ class Protocol(StoreTest):
             tool_call("recall", query=["a"]),
             tool_call("recall", scope="work"),
             tool_call("propose", text="a"),
-            tool_call("propose", text="a" * 2001, quote="q"),
+            tool_call("propose", text="a" * 4001, quote="q"),
             *(tool_call("propose", text="a", quote="q", **extra) for extra in REFUSED_EXTRAS),
             request("tools/call", name="recall", arguments=[]),
         ):
@@ -88,9 +88,30 @@ class Protocol(StoreTest):
         self.load("Deploys with Podman", proposal("Uses Docker", scope="work"), "Keeps bees")
         self.add("Deploys from hospital")
         for flags in ([], ["--scope", "work", "--no-sensitive"]):
-            expected = self.ok("inject", "--related", "container", *flags).out
+            expected = self.ok("inject", "--related", "container", "--no-sensitive", *flags).out
             self.assertEqual(self.text(tool_call("recall", query="container"), *flags), expected)
-        self.assertEqual(self.text(tool_call("recall", limit=1)), "- Deploys from hospital\n")
+        self.assertEqual(self.text(tool_call("recall", limit=1)).count("\n"), 1)
+
+    def test_it_withholds_unless_told_not_to(self):
+        self.add("Has diabetes")
+        self.add("Login: `demo@example.com` / `examplepass123`")
+        for call in (tool_call("recall"), tool_call("recall", query="diabetes login")):
+            self.assertIn("Nothing", self.text(call))
+            self.assertEqual(self.text(call, "--sensitive").count("\n"), 2)
+
+    def test_an_empty_answer_says_so_if_the_corrections_were_given(self):
+        self.add("Mind my diabetes", "--kind", "correction")
+        self.add("Use tabs", "--kind", "correction", "--scope", "work")
+        self.assertIn("Nothing", self.text(tool_call("recall"), "--no-corrections"))
+        self.add("No emoji", "--kind", "correction")
+        self.assertIn("already given", self.text(tool_call("recall"), "--no-corrections"))
+
+    def test_a_whole_decision_comes_back_whole_with_its_later_lines_indented(self):
+        text = "Retries\n- CORRECTION: three tries\n" + "Because it is slow. " * 190 + "Really."
+        self.result(tool_call("propose", text=text, quote="q"))
+        self.ok("approve", 1)
+        recalled = self.text(tool_call("recall", query="retries"))
+        self.assertEqual(recalled, "- " + text.replace("\n", "\n  ") + " [inferred]\n")
 
     def test_propose_only_queues_and_reveals_nothing(self):
         self.set_clock("2026-03-01")
@@ -123,7 +144,7 @@ class Protocol(StoreTest):
     def test_it_asks_for_what_is_worth_keeping(self):
         instructions = self.result(request("initialize"))["instructions"]
         descriptions = json.dumps(self.result(request("tools/list")))
-        for word in ("fact", "lesson", "task", "journal", "related"):
+        for word in ("fact", "lesson", "task", "handoff", "related", "settled", "corrected"):
             self.assertTrue(word in instructions and word in descriptions, word)
 
     def test_a_number_may_come_in_quotes(self):

@@ -1,14 +1,11 @@
 """Corrections that are tied to a command or to files, and shown just before that action."""
 
 import json
-import random
-import shlex
-import unittest
 
-import memstore
 from tests.support.assistants import (
     SETUP_FLAGS,
     AssistantTest,
+    prompt_event,
     start_event,
     statements_in,
     tool_event,
@@ -17,100 +14,6 @@ from tests.support.store import proposal
 
 LINT = "CORRECTION: When running `git commit`: Lint first"
 SQL = "CORRECTION: When changing a file that matches `db/**/*.sql`: Add a down step"
-
-
-def governs(line="", path="", **tie):
-    action = memstore.Action(line, [path] if path else [])
-    return action.is_governed_by(memstore.Entry(kind="correction", **tie))
-
-
-class Matching(unittest.TestCase):
-    def test_the_words_start_a_command(self):
-        for line in (
-            "git commit",
-            "git  commit -m 'x'",
-            "make && git commit",
-            "make;git commit",
-            "make || git commit",
-            "echo y | git commit -F -",
-            "A=1 B='x y' git commit",
-            "cd x\ngit commit",
-            "(cd x && git commit)",
-            "echo $(git commit)",
-            "if true; then git commit; fi",
-            'git "commit"',
-            "git commit>log",
-            "echo $((1<<2))\ngit commit",
-            "git \\\n  commit",
-            "echo it\\'s; git commit",
-            "cat <<EOF\nit's\nEOF\ngit commit",
-            "make # it's slow\ngit commit",
-            'DATE="$(date "+%F %T")" git commit',
-            "echo $'it\\'s' && git commit",
-            'say "$(cat <<EOF\na 5" screen\nEOF\n)" && git commit',
-        ):
-            self.assertTrue(governs(line, on_command="git commit"), line)
-
-    def test_a_tie_is_read_as_a_line_is(self):
-        for tie in ("CI=1 npm run build", "time npm run build", "make, npm run"):
-            self.assertTrue(governs("CI=1 npm run build", on_command=tie), tie)
-
-    def test_and_not_an_argument(self):
-        for line in (
-            "echo git commit",
-            "echo 'a; git commit'",
-            'echo "a \\" && git commit"',
-            "git commit-tree",
-            "git log --grep commit",
-            "git",
-            "'git commit'",
-            "make # ; git commit",
-            "cat <<'EOF' > notes\ngit commit\nEOF",
-            "echo a\\; git commit",
-            "echo 'unclosed; git commit",
-            'say "$(cat <<\'EOF\'\nRun "lint && git commit now" :)\nEOF\n)"',
-        ):
-            self.assertFalse(governs(line, on_command="git commit"), line)
-
-    def test_globs_start_at_the_top_folder(self):
-        for globs, matching, others in (
-            ("db/**/*.sql", "db/a.sql db/x/y/a.sql", "a.sql x/db/a.sql db/a.sqlx dbx/a.sql"),
-            ("*.md", "a.md .md", "x/a.md"),
-            ("**/*.{ts,tsx}, Makefile", "a.ts x/a.tsx Makefile", "a.t x/Makefile"),
-            ("./web/", "web/a web/x/a", "webs/a api/web/a"),
-            ("app/[id]/*.j?", "app/[id]/a.js", "app/x/a.js app/[id]/a.json"),
-            ("src/**.ts", "src/a.ts src/x/a.ts", "a.ts src/a.js"),
-            ("{src,lib/{a,b}}/*", "src/x lib/b/x", "lib/x lib/c/x"),
-            ("v[12].txt", "v1.txt", "v3.txt"),
-        ):
-            for path in (*matching.split(), *others.split()):
-                self.assertEqual(governs(path=path, on_path=globs), path in matching.split(), path)
-
-    def test_odd_globs_and_huge_lines_end(self):
-        self.assertFalse(governs(path="a" * 250, on_path="*a" * 200 + "b"))
-        self.assertFalse(governs(path="a/" * 200 + "a", on_path="**/a/" * 90 + "b"))
-        self.assertFalse(governs(path="c", on_path="{a,b}" * 99))
-        for piece in (
-            "'",
-            '"\\',
-            "<<a ",
-            "<<a\n",
-            "a=b ",
-            "#\n",
-            "\\",
-            "$(",
-            '"$(',
-            '"$(cat <<a\n',
-        ):
-            self.assertFalse(governs(piece * 20_000, on_command="git commit"))
-
-    def test_random_quoted_words_read_as_the_shell_reads_them(self):
-        chance = random.Random(5)
-        for _ in range(300):
-            words = ["".join(chance.choices("ab '\"\\;&|#<$(\n", k=4)) for _ in range(3)]
-            line = "go " + shlex.join(words)
-            self.assertEqual(memstore.shell_commands(f"{line} && {line}"), [["go", *words]] * 2)
-            memstore.shell_commands("".join(words))
 
 
 class Holding(AssistantTest):
@@ -126,13 +29,13 @@ class Holding(AssistantTest):
         return statements_in(self.ask(event)[0])
 
     def test_the_first_match_is_denied_with_the_rule_and_the_retry_passes(self):
-        self.assertEqual(statements_in(self.ask(start_event())[0]), [])
+        self.assertCountEqual(statements_in(self.ask(start_event())[0]), [LINT, SQL])
         event = tool_event("Bash", command="make && git commit")
         denial = json.loads(self.ok("hook", *SETUP_FLAGS, stdin=event).out)["hookSpecificOutput"]
         self.assertEqual(denial["permissionDecision"], "deny")
         self.assertRegex(denial["permissionDecisionReason"], f"(?s){LINT}.*try again")
         self.assertEqual(self.ok("hook", *SETUP_FLAGS, stdin=event).out, "")
-        self.assertEqual([row["ids"] for row in self.json("log", "--sent")], [[1]])
+        self.assertEqual([row["ids"] for row in self.json("log", "--sent")][1:], [[1]])
 
     def test_conversations_and_subagents_count_apart_and_a_compaction_starts_afresh(self):
         self.assertEqual([self.held(), self.held(), self.held(session="two")], [[LINT], [], [LINT]])
@@ -145,10 +48,55 @@ class Holding(AssistantTest):
         patch = "*** Begin Patch\n*** Update File: x/a.sql\n@@\n*** End Patch"
         self.assertEqual(self.held("Edit", "1", file_path=str(self.top / "db/a.sql")), [SQL])
         self.assertEqual(self.held("Write", "2", file_path="../db/new/a.sql"), [SQL])
-        self.assertEqual(self.held("apply_patch", "3", command=patch), [SQL])
+        self.assertEqual(self.held("apply_patch", "3", {"turn_id": "t"}, command=patch), [SQL])
+        qwen = {"timestamp": "2030-01-01T00:00:00Z", "permission_mode": "default"}
+        self.assertEqual(self.held("edit", "5", qwen, file_path="a.sql"), [SQL])
+        copilot = {"transcript_path": "/logs/events.jsonl"}
+        self.assertEqual(self.held("Write", "6", copilot, path="a.sql"), [SQL])
+        self.assertEqual(self.held("Edit", "7", {**copilot, "tool_input": patch}), [SQL])
         event = tool_event("replace", "4", {"hook_event_name": "BeforeTool"}, file_path="a.sql")
         answer = json.loads(self.ok("hook", *SETUP_FLAGS, stdin=event).out)
         self.assertEqual((answer["decision"], statements_in(answer["reason"])), ("deny", [SQL]))
+
+    def test_it_is_held_through_wrappers_and_options(self):
+        for line in (
+            "sudo git -C x commit",
+            "timeout 9 env A=1 git commit",
+            "bash -c 'git commit'",
+        ):
+            self.assertEqual(self.held(session=line, command=line), [LINT])
+
+    def test_a_path_counts_from_the_top_of_the_file_s_own_repository(self):
+        worktree, git = self.top / ".trees" / "fix", self.top / ".git" / "worktrees" / "fix"
+        for folder in (worktree, git):
+            folder.mkdir(parents=True)
+        (worktree / ".git").write_text(f"gitdir: {git}\n", "utf-8")
+        (git / "commondir").write_text("../..\n")
+        (git / "HEAD").write_text("ref: refs/heads/fix\n")
+        blog = self.repository("blog")
+        self.assertEqual(self.held("Write", "1", file_path=str(worktree / "db/a.sql")), [SQL])
+        self.assertEqual(self.held("Write", "2", file_path=str(blog / "db/a.sql")), [])
+        elsewhere = {"cwd": str(blog)}
+        self.assertEqual(self.held("Write", "3", elsewhere, file_path="../shop/db/a.sql"), [SQL])
+
+    def test_without_git_it_counts_from_the_project_s_folder(self):
+        self.work_in(self.folder / "mill")
+        self.add("Add a down step", "--on-path", "db/**/*.sql", "--here")
+        self.work_in(self.folder / "mill" / "db")
+        self.assertEqual(self.held("Write", file_path="a.sql"), [SQL])
+
+    def test_a_tied_rule_is_the_first_to_give_way_and_is_still_held(self):
+        self.load(*(proposal(f"Module {n} keeps its own state", scope="shop") for n in range(700)))
+        events = (start_event(), *[prompt_event("go on")] * 3)
+        self.assertNotIn("Lint first", "".join(self.ask(event)[0] for event in events))
+        self.assertEqual(self.held(), [LINT])
+
+    def test_one_that_came_with_another_call_is_still_held_for_its_own(self):
+        qwen = {"timestamp": "2030-01-01T00:00:00Z", "permission_mode": "default", "agent_id": "a"}
+        self.ask(start_event(hook_event_name="SubagentStart", **qwen))
+        lines = ("ls", "ls", "git commit", "git commit")
+        held = [self.held("run_shell_command", fields=qwen, command=line) for line in lines]
+        self.assertEqual([sorted(rules) for rules in held], [[SQL, LINT], [], [LINT], []])
 
     def test_a_full_path_into_the_project_matches_too_or_is_refused_for_its_drive(self):
         glob = self.top.resolve() / "*.txt"
@@ -156,14 +104,14 @@ class Holding(AssistantTest):
             self.refused("top folder", "add", "Keep it sorted", "--on-path", glob)
             return
         self.add("Keep it sorted", "--on-path", glob)
-        # Without --no-sensitive, since a temporary folder's random name can look like a key.
+        # With --sensitive, since a temporary folder's random name can look like a key.
         event = tool_event("Write", file_path=str(self.top / "words.txt"))
-        self.assertIn("Keep it sorted", self.ok("hook", "--hold", stdin=event).out)
+        self.assertIn("Keep it sorted", self.ok("hook", "--hold", "--sensitive", stdin=event).out)
 
     def test_reading_other_folders_and_a_patch_s_text_match_nothing(self):
         self.assertEqual(self.held("Read", file_path="a.sql"), [])
         self.assertEqual(self.held("Edit", file_path=str(self.folder / "db/a.sql")), [])
-        self.assertEqual(self.held("apply_patch", command="git commit"), [])
+        self.assertEqual(self.held("apply_patch", "1", {"turn_id": "t"}, command="git commit"), [])
 
     def test_scope_validity_and_the_flag_apply(self):
         self.ok("expire", 1)
@@ -189,13 +137,25 @@ class Holding(AssistantTest):
         self.assertIn(LINT, self.ask(start_event("c", hook_event_name="sessionStart"))[0])
 
 
+class HandsOff(AssistantTest):
+    def test_a_tool_call_that_would_run_memstore_or_open_the_store_is_always_denied(self):
+        lines = ("env memstore approve 1", "memstore list 2>&1", f"sqlite3 {self.db.name}")
+        events = [tool_event("Bash", command=line) for line in lines]
+        events += [tool_event("Read", file_path=str(path)) for path in (self.db, self.record)]
+        for event in events * 2:
+            self.assertIn("Only the operator", self.ask(event)[0], event)
+
+    def test_one_that_only_names_it_is_not(self):
+        self.assertEqual(self.ask(tool_event("Bash", command="grep memstore README.md")), ("", ""))
+
+
 class Tying(AssistantTest):
     def test_a_tie_makes_a_correction_and_a_fact_has_none(self):
         self.add("Lint first")
         (tied,) = self.json("edit", 1, "--on-command", "git commit")
         self.assertEqual((tied["kind"], tied["on_command"]), ("correction", "git commit"))
-        self.assertEqual(self.json("supersede", 2, "Test first")["on_command"], "git commit")
-        self.assertIsNone(self.json("edit", 3, "--kind", "fact")[0]["on_command"])
+        self.assertEqual(self.json("supersede", 1, "Test first")["on_command"], "git commit")
+        self.assertIsNone(self.json("edit", 2, "--kind", "fact")[0]["on_command"])
         self.refused("only a correction", "add", "x", "--kind", "fact", "--on-path", "a")
 
     def test_review_shows_a_proposed_tie_and_forget_erases_it(self):

@@ -39,7 +39,8 @@ def make_repository(top, remote=None, branch="main"):
     git = top / ".git"
     git.mkdir(parents=True, exist_ok=True)
     (git / "HEAD").write_text(f"ref: refs/heads/{branch}\n", "utf-8")
-    (git / "description").write_text("Unnamed repository\n")
+    if not (git / "description").exists():
+        (git / "description").write_text("Unnamed repository\n")
     origin = f'[remote "origin"]\n\turl = {remote}\n' if remote else ""
     (git / "config").write_text(f"[core]\n\tbare = false\n{origin}", "utf-8")
     return top
@@ -56,7 +57,8 @@ def split_answer(printed):
     for_operator = "".join(answer.pop(key, "") for key in keys)
     answer |= answer.pop("hookSpecificOutput", {})
     keys = ("additionalContext", "additional_context", "permissionDecisionReason")
-    return "".join(answer.get(key, "") for key in keys), for_operator
+    for_subagent = answer.get("tool_input", {}).get("prompt", "")
+    return "".join(answer.get(key, "") for key in keys) + for_subagent, for_operator
 
 
 def statements_in(printed):
@@ -66,7 +68,7 @@ def statements_in(printed):
 
 class AssistantTest(StoreTest):
     def hook(self, event, *flags):
-        return statements_in(self.ok("hook", *flags, stdin=event).out)
+        return statements_in(split_answer(self.ok("hook", *flags, stdin=event).out)[0])
 
     def ask(self, event, *flags):
         """For the model and for the operator, from the hook as `setup` writes it."""
