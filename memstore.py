@@ -2975,8 +2975,8 @@ def own_sync_file(path: str, folder: str) -> str:
 # -- Places ----------------------------------------------------------------------------------------
 
 GIT_REMOTE = r'(?ims)^\s*\[remote "([^"]*)"\][^[]*?^\s*url\s*=\s*"?([^"\r\n]+)'
-# What comes before the host, a port, and what follows the path. Credentials are among those.
-AROUND_A_REMOTE = r"^(?:\w[\w+]*://)?(?:.*@)?|:\d+(?=/)|(?:\.git)?/*(?:[?#].*)?$"
+# What comes before the host and what follows the path. Credentials are among those.
+AROUND_A_REMOTE = r"^(?:\w[\w+]*://)?(?:.*@)?|(?:\.git)?/*(?:\s*[?#;].*)?$"
 
 
 def read_small_file(*path: str) -> str:
@@ -3053,11 +3053,12 @@ class Place:
         if url := remotes.get("origin", next(iter(remotes.values()), "")).strip():
             origin = os.path.join(self.top, url.removeprefix("file://"))
             if not os.path.isdir(origin):
-                address = re.sub(AROUND_A_REMOTE, "", url).replace(":", "/").replace("//", "/")
+                after_host = r":\d*/*" if "://" in url else ":/*"  # Only a URL has a port.
+                address = re.sub(after_host, "/", re.sub(AROUND_A_REMOTE, "", url))
                 marks.append(f"remote:{clean(address).lower()}")
             elif depth:  # A clone of a folder is known by what that folder is known by.
-                inside = os.path.join(origin, ".git")
-                marks += self.marks_of(inside if os.path.isdir(inside) else origin, depth - 1)
+                is_bare = not os.path.exists(os.path.join(origin, ".git"))
+                marks += self.marks_of(origin if is_bare else Place(origin).common, depth - 1)
         # Git writes this file once. It stays itself when the folder is renamed, and not in a copy.
         with suppress(OSError):
             file = os.stat(os.path.join(git, "description"))
@@ -5414,6 +5415,8 @@ class Restore:
         store.tick(self.staged.tick())
         if key := store.setting("sync_key") or self.staged.setting("sync_key"):
             store.put_setting("sync_key", key)
+        # Open conversations take this gap for a lost wording, and start afresh.
+        store.db.execute("UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'wordings'")
         store.log("restore")
         store.owe_vacuum()
 
@@ -6807,11 +6810,12 @@ class Recall:
         store = self.store
         found: dict[int, Entry | None] = {}
         sent_at = {number: int(detail or "f" * 12, 16) for number, (_, detail) in sent.items()}
-        as_sent = {}
+        as_sent: dict[int, Entry] = {}
         for mark in set(sent_at.values()):
-            for wording in store.select(earlier=True, after=mark, order="seq DESC"):
-                if sent_at.get(wording.id) == mark:
-                    as_sent[wording.id] = wording
+            wordings = list(store.select(earlier=True, after=mark, order="seq DESC"))
+            if len(wordings) < store.last_wording() - mark:
+                return dict.fromkeys(sent)  # A wording was forgotten, and nothing says whose.
+            as_sent |= {old.id: old for old in wordings if sent_at.get(old.id) == mark}
         sql = f"SELECT id FROM entries NOT INDEXED WHERE id IN ({', '.join(map(str, sent))})"
         live = set(store.db.column(f"{sql} AND {LIVE}", now(), now()))
         for number in sorted(sent.keys() - live | as_sent.keys()):
@@ -6825,7 +6829,8 @@ class Recall:
             if number not in live:
                 holders = [twin for twin in holders if twin != entry]
             if not any(h.scope in visible and prompt_line(h) == prompt_line(old) for h in holders):
-                is_withheld = self.request.no_sensitive and not entry.shared and store.flags(entry)
+                is_flagged = store.flags(entry) or store.flags(old)
+                is_withheld = self.request.no_sensitive and is_flagged and not entry.shared
                 found[number] = None if is_withheld else old
         return found
 
@@ -10732,7 +10737,8 @@ class Desk:
                     lines += self.drop(entry, self.codes.issued[code].listed[1:])
                 else:
                     editor = Editor(store)
-                    kept[self.keep(editor, entry, place)] = editor.replaced
+                    entry = self.keep(editor, entry, place)
+                    kept[entry] = editor.replaced
         for code in filter(chosen.get, steps):
             self.codes.spend(code)
         for entry, replaced in kept.items():
