@@ -4010,9 +4010,9 @@ class Editor:
             new, stamps["shared"] = new._replace(shared=0), tick
         if fields.get("status") == "approved" or ("valid_until" in fields and new.stands):
             stamps["kept"] = tick
-        elif "status" in fields:
+        elif new.status == "rejected":
             # A rejection outlives a forget of undecided proposals, and no other housekeeping.
-            stamps["kept"] = int(new.status == "rejected")
+            stamps["kept"] = entry.stamp("kept") or 1
         return self.save(new.stamped(**stamps), action, entry)
 
     def change_all(self, entry: Entry, action: str, **fields: Any) -> Entry:
@@ -5103,10 +5103,9 @@ class Merge:
             has_news |= Forgotten.write(store, file.tombstones, file.blocks)
         if any(file.entries or file.withheld for file in files):
             self.merge_entries(files, scope_names)
-        if has_news or self.changes:
-            self.forgotten = Forgotten(store).erase()
-            erased = {entry.id for entry in self.forgotten}
-            self.changes = [change for change in self.changes if change[1].id not in erased]
+        self.forgotten = Forgotten(store).erase()
+        erased = {entry.id for entry in self.forgotten}
+        self.changes = [change for change in self.changes if change[1].id not in erased]
         if has_news or self.forgotten:
             Scrubber(store).owe()
         self.find_conflicts()
@@ -5208,9 +5207,17 @@ class Sync:
         if not (key or self.key) and self.has_signed_file():
             raise MemstoreError(
                 f"{self.folder} is in use by a machine that has a key; to join it, run"
-                " `sync --show-key` there, and give that key here with --key KEY"
+                " `sync --show-key` there, and give that key here with --key KEY; if no such"
+                " machine is left, `memstore restore` its file and then delete that"
             )
         self.key = key or store.setting("sync_key") or os.urandom(16).hex()
+        if holds_data(self.own_file) and not (store.highest_id() or self.old_key):
+            file = SyncFile(self.own_file)
+            if not file.is_signed(list(file.each_line()), self.key):
+                raise MemstoreError(
+                    f"{file.path} is from a store that was here before, and lacks this key;"
+                    " give its key, or `memstore restore` that file, or delete it"
+                )
         store.put_setting("sync_key", self.key)
         store.put_setting("sync_folder", self.folder)
         if sensitive is not None:
