@@ -7763,7 +7763,7 @@ class Codex(Host):
                 }
                 text = as_json(identity, sort_keys=True, separators=(",", ":"))
                 if hashlib.sha256(text.encode()).hexdigest() not in files[self.server_file].text:
-                    return ["your trust in its hooks (start codex, or type /hooks there)"]
+                    return ["your trust in its hooks, which codex asks for when it starts"]
         return []
 
 
@@ -10490,6 +10490,8 @@ class Codes:
 SHOWN_AT_ONCE, LISTED_AT_ONCE = 3, 12
 # An import of hundreds of proposals is for `review`, and must not come up at every turn.
 NEWEST_OFFERED = 12
+# How close a live entry must be to stand beside an offer. A shared topic alone stays below it.
+WORTH_SHOWING = 0.2
 # A verb, its codes, and perhaps a place, as in "keep k7mq, b2xd here".
 STEP = (
     rf"(?:and\s+)?(keep|drop|forget)((?:[\s,]+(?:and\s+)?{CODE})+)"
@@ -10584,10 +10586,10 @@ class Desk:
         for old in replaced:
             lines += ["It replaces:", self.verbatim(prompt_line(old))]
         here = entry._replace(scope=entry.scope or "".join(self.request.projects[-1:]))
-        for other in Lookalikes(self.store).closest(here) if not replaced else ():
+        for _, other in Lookalikes(self.store).scored(here, WORTH_SHOWING) if not replaced else ():
             if not (other.is_handoff or self.codes.is_sensitive(other)):
-                line = self.line(other)
-                lines += [f"It is close to this, which drop {line[:4]} ends:", self.verbatim(line)]
+                lines.append("It is close to this one, which stays unless you drop it:")
+                lines.append(self.verbatim(self.line(other)))
                 break
         return "\n".join(lines)
 
