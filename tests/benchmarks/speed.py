@@ -1,9 +1,14 @@
-"""Whole-process time of `inject` and `hook`, as a multiple of Python's for one query."""
+"""Whole-process time of `inject` and `hook`, as a multiple of Python's for one query.
+
+On a busy machine, go by the second ratio, which is that of the fastest runs.
+"""
 
 import argparse
 import json
+import os
 import py_compile
 import random
+import shlex
 import shutil
 import sys
 import tempfile
@@ -11,15 +16,33 @@ import time
 from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 import memstore
 from tests.benchmarks.synthetic import Language, build_store, cost, memstore_cost, write_proposals
 from tests.support.assistants import SETUP_FLAGS, make_repository
 from tests.support.embedding_server import EmbeddingServer
-from tests.support.store import PROGRAM, ROOT, proposal
+from tests.support.store import PROGRAM, ROOT, proposal, run
 
 FLOOR = """import sqlite3, sys
 print(sqlite3.connect(sys.argv[1]).execute("SELECT text FROM entries WHERE id = 1").fetchall())"""
+
+START, PROMPT, LATER = "a start, with a full brief", "a first prompt of 30 words", "a later one"
+OUTSIDE, UNINSTALLED = "the same outside a repository", "a turn's end, not installed"
+COMMAND, EDIT = "a command that matches no rule", "an edit that matches no rule"
+STOP, SEARCH = "a turn's end, nothing to show", "three words, one in every entry"
+RELATED, MODULE, SCRIPT = "--related, 200 words", "python3 -m memstore", "memstore.py, three words"
+# Up to 10,000 entries, and above.
+CEILINGS = {
+    "inject": (1.8, 1.8),
+    SEARCH: (2.2, 2.5),
+    RELATED: (3.5, 4.2),
+    MODULE: (2.2, 2.2),
+    SCRIPT: (9, 9),
+    **dict.fromkeys((START, PROMPT, LATER, OUTSIDE), (3.5, 4.0)),
+    **dict.fromkeys((COMMAND, EDIT), (2.0, 2.0)),
+    **dict.fromkeys((STOP, UNINSTALLED), (2.2, 2.2)),
+}
 
 
 def install(folder):
@@ -30,7 +53,16 @@ def install(folder):
     return [sys.executable, launcher]
 
 
-def compare(db, commands, rounds, events=()):
+def uninstalled_hook(folder, db):
+    """The words of the line that `setup` writes for a memstore.py that was not installed."""
+    with mock.patch.dict(os.environ, CLAUDE_CONFIG_DIR=str(folder)):
+        run("--db", db, "setup", "claude-code")
+    hooks = json.loads((folder / "settings.json").read_text("utf-8"))["hooks"]
+    line = hooks["Stop"][0]["hooks"][0]["command"]
+    return shlex.split(line.removeprefix("{").rpartition("||")[0])
+
+
+def compare(db, count, commands, rounds, events=()):
     """`events` gives a command's stdin anew for each round, since a hook remembers the last."""
     commands = {"floor": [sys.executable, "-c", FLOOR, db], **commands}
     costs = {label: [] for label in commands}
@@ -42,7 +74,10 @@ def compare(db, commands, rounds, events=()):
         seconds, peak = median(run.seconds for run in runs), max(run.megabytes for run in runs)
         # Round by round, since a shared machine changes its pace from one second to the next.
         ratio = median(run.seconds / floor.seconds for run, floor in zip(runs, costs["floor"]))
-        print(f"  {label:34} {1000 * seconds:6.1f} ms {ratio:5.2f}x {peak:4.0f} MB")
+        fastest = min(runs).seconds / min(costs["floor"]).seconds
+        ceiling = f"  ceiling {CEILINGS[label][count > 10_000]}" if label in CEILINGS else ""
+        ratios = f"{ratio:5.2f}x {fastest:5.2f}x"
+        print(f"  {label:34} {1000 * seconds:6.1f} ms {ratios} {peak:4.0f} MB{ceiling}", flush=True)
 
 
 def event(name, folder, number, **fields):
@@ -74,32 +109,37 @@ def record_uses(db, count):
 
 
 def measure_hooks(installed, db, count, rounds):
-    """The line that `setup` writes. In each round, a start opens a conversation for the rest."""
+    """The line that `setup` writes. In each round, a start opens a conversation for the rest.
+
+    Its first prompt brings the second half of the brief, and the one outside another brief.
+    """
     inside, outside = db.with_name("shop"), db.with_name("letters")
     make_repository(inside)
     outside.mkdir(exist_ok=True)
     in_repository, prompt = partial(event, folder=str(inside)), Language(seed=2).sentence(30)
     command = {"command": "cd src && make -j4 | tee log && git status"}
     events = {
-        "a start, with a full brief": partial(in_repository, name="SessionStart"),
-        "a prompt of 30 words": partial(in_repository, name="UserPromptSubmit", prompt=prompt),
-        "the same outside a repository": partial(
-            event, name="UserPromptSubmit", folder=str(outside), prompt=prompt
-        ),
-        "a command that matches no rule": partial(
-            in_repository, name="PreToolUse", tool_name="Bash", tool_input=command
-        ),
-        "an edit that matches no rule": partial(
+        START: partial(in_repository, name="SessionStart"),
+        PROMPT: partial(in_repository, name="UserPromptSubmit", prompt=prompt),
+        LATER: partial(in_repository, name="UserPromptSubmit", prompt=prompt),
+        OUTSIDE: partial(event, name="UserPromptSubmit", folder=str(outside), prompt=prompt),
+        COMMAND: partial(in_repository, name="PreToolUse", tool_name="Bash", tool_input=command),
+        EDIT: partial(
             in_repository,
             name="PreToolUse",
             tool_name="Edit",
             tool_input={"file_path": "src/a/b.py"},
         ),
-        "a turn's end, nothing to show": partial(in_repository, name="Stop"),
+        STOP: partial(in_repository, name="Stop"),
+        UNINSTALLED: partial(in_repository, name="Stop"),
     }
     hook = [*installed, "-q", "--db", db, "hook", *SETUP_FLAGS, "--backup"]
     record_uses(db, count)
-    compare(db, dict.fromkeys(events, hook), rounds, events)
+    commands = {
+        **dict.fromkeys(events, hook),
+        UNINSTALLED: uninstalled_hook(installed[1].parent, db),
+    }
+    compare(db, count, commands, rounds, events)
 
 
 def measure(folder, installed, count, options):
@@ -115,16 +155,19 @@ def measure(folder, installed, count, options):
     print(f"{count:,} entries, {db.stat().st_size / 2**20:.0f} MB")
     commands = {
         "inject": [*installed, *inject],
-        "three words, one in every entry": [*installed, *inject, *three_words],
-        "--related, 200 words": [*installed, *inject, *prompt],
-        "memstore.py, three words": [*PROGRAM, *inject, *three_words],
+        SEARCH: [*installed, *inject, *three_words],
+        RELATED: [*installed, *inject, *prompt],
+        MODULE: [sys.executable, "-m", "memstore", *inject],
+        SCRIPT: [*PROGRAM, *inject, *three_words],
     }
-    compare(db, commands, options.rounds)
+    compare(db, count, commands, options.rounds)
     measure_hooks(installed, tied, count, options.rounds)
     if count in options.vectors:
         server = EmbeddingServer()
         memstore_cost(db, "embed", "--url", server.url, "--model", "test")
-        compare(db, {"--related, with vectors": [*installed, *inject, *prompt]}, options.rounds)
+        compare(
+            db, count, {"--related, with vectors": [*installed, *inject, *prompt]}, options.rounds
+        )
         memstore_cost(db, "embed", "--off")
         server.stop()
 

@@ -263,9 +263,9 @@ class TakingBack(InEachHost):
     def test_a_restore_takes_back_what_came_after_the_backup(self):
         copy = self.json("backup")["path"]
         self.ok("edit", 1, "--text", "Few emoji")
-        self.told()
+        self.start("compact")
         self.ok("restore", copy)
-        self.assertRegex("\n".join(self.told()), f"(?s)(Disregard|No longer).*- {RULE}")
+        self.assertRegex("\n".join(self.told()), f"(?s)Disregard.*- {RULE}")
 
     def test_a_compacted_conversation_is_told_of_nothing_from_before(self):
         self.ok("expire", 1)

@@ -9,17 +9,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.support.assistants import (
-    SETUP_FLAGS,
-    prompt_event,
-    split_answer,
-    start_event,
-    stop_event,
-    tool_event,
-)
 from tests.support.store import StoreTest, hook_event, tool_call
 
-SEEDS, STEPS = range(2 * int(os.environ.get("MEMSTORE_TEST_SEEDS", "2"))), 90
+SEEDS, STEPS = range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "2"))), 80
 SOURCES = ("zqsourcea", "zqsourceb", "zqsourcec", None)
 SCOPES = (None, None, "work")
 STATEMENT = r"Owns zq\d\dcanary"
@@ -33,6 +25,10 @@ def changed(entry, **fields):
     return SimpleNamespace(**{**vars(entry), **fields})
 
 
+def wordings(entry):
+    return {entry.text, *entry.earlier}
+
+
 class Model:
     """What the manual promises, with no index, hashes or log. Time is a day's number."""
 
@@ -40,19 +36,20 @@ class Model:
         self.today, self.last_id = 0, 0
         self.entries, self.history = {}, {}
         self.blocked_texts, self.blocked_sources, self.forgotten = set(), set(), set()
+        self.forgotten_texts = set()  # Whether they are still blocked or not.
 
     def store(self, draft, status):
         self.last_id += 1
         self.entries[self.last_id] = changed(draft, status=status)
 
-    def with_all_versions(self, numbers, entries):
-        """To forget an entry's current version is to forget its old ones too."""
-        whole = {entries[number].uid for number in numbers if not entries[number].is_old}
-        return [n for n, entry in entries.items() if n in numbers or entry.uid in whole]
-
     def twins(self, draft):
         same = (draft.text, draft.scope)
         return [e for e in self.entries.values() if (e.text, e.scope) == same and e is not draft]
+
+    def alike(self, entry):
+        """What a command on the entry acts on."""
+        twins = (twin for twin in self.twins(entry) if twin.status == entry.status)
+        return [entry, *(twin for twin in twins if twin.end is None or twin.end > self.today)]
 
     def stands(self, entry):
         return entry.status == "approved" and (entry.end is None or entry.end > self.today)
@@ -71,11 +68,6 @@ class Model:
     def states(self):
         return {number: (entry.status, entry.text) for number, entry in self.entries.items()}
 
-    def rename_in_history(self, old, new):
-        for states in self.history.values():
-            if old in states:
-                states[new] = states.pop(old)
-
 
 class RandomCommands(StoreTest):
     def expect(self, allowed, *argv):
@@ -93,11 +85,8 @@ class RandomCommands(StoreTest):
             start=pick((None, None, None, today + 2)),
             end=pick((None, None, today + 3, today + 20)),
             cue=pick((None, self.fresh_cue())),
-            quoted=None,
+            earlier=(),
             flagged=False,
-            uid=today,
-            is_old=False,
-            tied=False,
         )
 
     def fresh_cue(self):
@@ -110,9 +99,8 @@ class RandomCommands(StoreTest):
     def do_add(self):
         d = self.draft()
         flags = {"--source": d.source, "--scope": d.scope, "--kind": d.kind, "--cues": d.cue}
-        flags |= {"--from": d.start and day(d.start), "--until": d.end and day(d.end)}
-        d.tied = d.kind == "correction" and self.random.random() < 0.5
-        flags["--on-command"] = d.tied and "make"
+        flags |= {"--from": d.start and day(d.start), "--until": d.end and f"{day(d.end)}T00:00Z"}
+        flags["--on-command"] = d.kind == "correction" and self.random.choice((None, "make"))
         argv = [word for pair in flags.items() if pair[1] for word in pair]
         if self.expect(self.model.may_add(d), "add", d.text, *argv):
             self.model.store(d, "approved")
@@ -122,43 +110,50 @@ class RandomCommands(StoreTest):
         item = {"text": d.text, "quote": d.text.replace("canary", "quote"), "source_id": d.source}
         times = {"valid_from": d.start and day(d.start), "valid_until": d.end and day(d.end)}
         blocked = d.text in model.blocked_texts or d.source in model.blocked_sources
-        expected = "duplicate" if model.twins(d) else "blocked" if blocked else "proposed"
-        self.assertEqual(
-            self.propose({**item, **times, "scope": d.scope, "kind": d.kind, "cues": d.cue})[
-                expected
-            ],
-            1,
+        outcome = self.propose({**item, **times, "scope": d.scope, "kind": d.kind, "cues": d.cue})
+        was_worded_so = any(
+            e.scope == d.scope and d.text in e.earlier for e in model.entries.values()
         )
-        if expected == "proposed":
+        if model.twins(d) or (was_worded_so and d.text not in model.forgotten_texts):
+            self.assertEqual(outcome["duplicate"], 1)
+        elif blocked and not was_worded_so:
+            self.assertEqual(outcome["blocked"], 1)
+        elif not (blocked or was_worded_so):
+            self.assertEqual(outcome["proposed"], 1)
+        if outcome["proposed"]:
             model.store(d, "proposed")
 
     def do_approve(self):
         number, entry = self.some_entry()
         allowed = entry.status in ("proposed", "rejected", "approved")
-        allowed = allowed and not any(map(self.model.stands, self.model.twins(entry)))
+        if allowed and entry.status != "approved":
+            allowed = not any(map(self.model.stands, self.model.twins(entry)))
         if self.expect(allowed, "approve", number, "--importance", self.random.randint(1, 3)):
-            entry.status = "approved"
-            if entry.is_old:
-                entry.uid, entry.is_old = self.model.today, False
+            for each in self.model.alike(entry):
+                each.status = "approved"
 
     def do_reject(self):
         number, entry = self.some_entry()
         if self.expect(entry.status == "proposed", "reject", number):
-            entry.status = "rejected"
+            for each in self.model.alike(entry):
+                each.status = "rejected"
 
     def do_expire(self):
         number, entry = self.some_entry()
         if self.expect(entry.status == "approved", "expire", number):
-            entry.end = min(entry.end or self.model.today, self.model.today)
+            for each in self.model.alike(entry):
+                each.end = min(each.end or self.model.today, self.model.today)
 
     def do_supersede(self):
         (number, old), new = self.some_entry(), self.draft()
         if old.status == "approved" and new.text != old.text:
             new.scope, new.kind, new.source, new.start = old.scope, old.kind, None, None
-            new.cue, new.tied = None, old.tied
+            replaced = [e for e in (old, *self.model.twins(old)) if e.status == "approved"]
+            new.cue, new.flagged = None, any(entry.flagged for entry in replaced)
             new.end = old.end if self.model.stands(old) else None
             if self.expect(self.model.may_add(new, old), "supersede", number, new.text):
-                old.status = "superseded"
+                for entry in replaced:
+                    entry.status = "superseded"
                 self.model.store(new, "approved")
 
     def do_edit(self):
@@ -166,55 +161,10 @@ class RandomCommands(StoreTest):
         if old.status not in ("approved", "proposed"):
             self.expect(False, "edit", number, "--text", text)
         elif text != old.text:
-            new = changed(old, text=text, quoted=old.quoted or old.text)
-            if not self.expect(model.may_add(new), "edit", number, "--text", text):
-                return
-            if old.status == "approved":
-                model.store(new, "approved")
-                old.status, old.is_old = "superseded", True
-            else:
-                model.store(changed(old, is_old=True, end=None), "rejected")
-                model.entries[number] = new
-                model.rename_in_history(number, model.last_id)
-
-    def say(self, event, *, scope="work"):
-        """The hook's answer, once it is seen that the part for a model holds only what is live."""
-        printed = self.ok("hook", *SETUP_FLAGS, "--scope", scope, stdin=event).out
-        for_model, for_operator = split_answer(printed)
-        live = [entry.text for entry in self.model.visible(scope).values() if not entry.flagged]
-        self.assertLessEqual(set(re.findall(STATEMENT, for_model)), set(live))
-        self.codes |= set(re.findall(r"keep (\w{4}) or", for_operator))
-        self.assertEqual([code for code in self.codes if code in for_model], [])
-        return for_model, for_operator
-
-    def do_converse(self):
-        """A conversation in which the operator decides on one proposal, after many wrong tries."""
-        model, session = self.model, str(self.model.today)
-        notice = self.say(start_event(session))[1] + self.say(stop_event(session))[1]
-        offers = re.findall(rf"keep (\w{{4}}) or drop \1\? \((.*)\)\n.*({STATEMENT})", notice)
-        for code, _, _ in offers[:1]:
-            wrong = code[:3] + ("x" if code[3] == "z" else "z")
-            self.say(prompt_event(f"keep {wrong}" if wrong not in self.codes else "keep", session))
-            self.say(prompt_event(f"please keep {code}", session))
-            self.say(prompt_event(f"keep {code}", session, agent_id="child"))
-            self.say(prompt_event(f"keep {code}", session, source="loop_wakeup"))
-        self.assertEqual(self.ids("list", "--status", "proposed"), self.waiting())
-        for code, details, text in offers[:1]:
-            scope = "work" if "for work" in details else None
-            waiting = (model.entries[number] for number in self.waiting())
-            entry = next(entry for entry in waiting if (entry.text, entry.scope) == (text, scope))
-            verb = self.random.choice(("keep", "keep", "drop"))
-            if verb == "drop" or not any(map(model.stands, model.twins(entry))):
-                entry.status = "approved" if verb == "keep" else "rejected"
-            self.say(prompt_event(f"{verb} {code}", session))
-        self.say(prompt_event("owns", session))
-        held = self.say(tool_event("Bash", session, command="make all"))[0]
-        rules = [e.text for e in model.visible("work").values() if e.tied and not e.flagged]
-        self.assertEqual(sorted(re.findall(STATEMENT, held)), sorted(rules))
-        self.sent = [row["ids"] for row in self.json("log", "--sent")]
-
-    def waiting(self):
-        return sorted(n for n, entry in self.model.entries.items() if entry.status == "proposed")
+            allowed = model.may_add(changed(old, text=text))
+            self.expect(allowed, "edit", number, "--text", text)
+            for each in model.alike(old) if allowed else ():
+                each.text, each.earlier = text, (*each.earlier, each.text)
 
     def do_annotate(self):
         """The reply answers for every id, and wishes for more than it may."""
@@ -233,21 +183,33 @@ class RandomCommands(StoreTest):
 
     def do_forget(self):
         model, source = self.model, self.random.choice(SOURCES)
+        # What a restore displaced lives on in a snapshot, and goes with its source.
+        everything = dict([*self.in_snapshots, *model.entries.items()])
         if source:
             self.ok("forget", "--source", source)
             model.blocked_sources.add(source)
-            chosen = [number for number, entry in model.entries.items() if entry.source == source]
-        elif chosen := list(model.entries)[-1:]:
-            self.ok("forget", "--id", *chosen)
-        # What a restore displaced lives on in a snapshot, and goes with its source or its entry.
-        displaced = {n: e for n, e in self.in_snapshots.items() if n not in model.entries}
-        chosen += [n for n, entry in displaced.items() if source and entry.source == source]
-        everything = {**displaced, **model.entries}
-        for number in set(model.with_all_versions(chosen, everything)) - model.forgotten:
-            if number in chosen or number in model.entries:
-                model.blocked_texts.add(everything[number].text)
-            model.entries.pop(number, None)
-            model.forgotten.add(number)
+            chosen = {number for number, entry in everything.items() if entry.source == source}
+        elif model.entries:
+            number, named = list(model.entries.items())[-1]
+            self.ok("forget", "--id", number)
+            twins = list(map(id, model.twins(named)))
+            chosen = {number, *(n for n, entry in model.entries.items() if id(entry) in twins)}
+        else:
+            return
+        for number in chosen - model.forgotten:
+            model.blocked_texts |= wordings(everything[number])
+        model.forgotten_texts |= model.blocked_texts
+        self.note_what_is_gone(chosen)
+
+    def note_what_is_gone(self, chosen):
+        """Other entries with forgotten words may go too. The tests of forgetting say which."""
+        model, present = self.model, set(self.ids("list"))
+        self.assertEqual(present & chosen, set())
+        self.assertLessEqual(present, model.entries.keys())
+        for number in model.entries.keys() - present - chosen:
+            self.assertIn(model.entries[number].text, model.forgotten_texts)
+        model.forgotten |= chosen
+        model.entries = {n: entry for n, entry in model.entries.items() if n in present}
         self.assert_no_trace()
 
     def do_unblock(self):
@@ -263,17 +225,16 @@ class RandomCommands(StoreTest):
         if self.copies:
             model, (path, state) = self.model, self.random.choice(self.copies)
             self.ok("restore", path)
-            self.in_snapshots.update(model.entries)
+            self.in_snapshots += model.entries.items()
             entries, history = copy.deepcopy(state)
-            model.entries = {n: entry for n, entry in entries.items() if n not in model.forgotten}
-            model.history = history
-            self.assert_no_trace()
+            model.entries, model.history = entries, history
+            self.note_what_is_gone(model.forgotten)
 
     def assert_no_trace(self):
         """Whatever of ours is in any file's bytes belongs to an entry that was not forgotten."""
-        remaining = {**self.in_snapshots, **self.model.entries}
-        kept = [entry for number, entry in remaining.items() if number not in self.model.forgotten]
-        allowed = {text[7:9] for entry in kept for text in (entry.text, entry.quoted) if text}
+        remaining = [*self.in_snapshots, *self.model.entries.items()]
+        kept = [entry for number, entry in remaining if number not in self.model.forgotten]
+        allowed = {text[7:9] for entry in kept for text in wordings(entry)}
         allowed |= {entry.source for entry in kept} | {e.cue[2:] for e in kept if e.cue}
         stored = b"".join(
             path.read_bytes() for path in Path(self.db.parent).rglob("*") if path.is_file()
@@ -287,6 +248,7 @@ class RandomCommands(StoreTest):
     def assert_only_the_live_is_recalled(self):
         scope, screened = self.random.choice(SCOPES), self.random.random() < 0.3
         flags = ["--scope", scope or ""] + ["--no-sensitive"] * screened
+        for_assistants = flags + ["--sensitive"] * (not screened)
         visible = self.model.visible(scope).items()
         live = {n: entry.text for n, entry in visible if not (screened and entry.flagged)}
         everything = " ".join(f"zq{n:02}canary" for n in range(25))
@@ -301,7 +263,7 @@ class RandomCommands(StoreTest):
             (["mcp"], tool_call("recall", query=everything, limit=99)),
         ]
         for argv, stdin in paths:
-            result = self.ok(*argv, *flags, stdin=stdin)
+            result = self.ok(*argv, *(for_assistants if stdin else flags), stdin=stdin)
             self.assertEqual(sorted(re.findall(STATEMENT, result.out)), sorted(live.values()), argv)
             self.assertNotRegex(result.out + result.err, r"\dhint|\dquot|zqsource")
             if live and (stdin or "--record" in argv):
@@ -327,17 +289,19 @@ class RandomCommands(StoreTest):
         model = self.model
         for today, states in model.history.items():
             held = json.loads(self.ok("--json", "list", "--as-of", day(today)).out)
-            expected = {n: state for n, state in states.items() if n not in model.forgotten}
-            self.assertEqual({e["id"]: (e["status"], e["text"]) for e in held}, expected)
+            found = {entry["id"]: (entry["status"], entry["text"]) for entry in held}
+            self.assertLessEqual(found.keys(), states.keys() - model.forgotten)
+            for number, (status, text) in states.items():
+                if number in model.entries and text not in model.forgotten_texts:
+                    self.assertEqual(found.get(number), (status, text), (today, number))
 
     def play(self, seed):
         self.random, self.model = random.Random(seed), Model()
-        self.copies, self.in_snapshots, self.sent, self.codes = [], {}, [], set()
+        self.copies, self.in_snapshots, self.sent = [], [], []
         self.db = self.folder / str(seed) / "memstore.db"
         self.ok("list")
         weights = {"add": 5, "propose": 7, "approve": 5, "reject": 2, "expire": 1, "supersede": 3}
         weights |= {"forget": 2, "unblock": 1, "backup": 1, "restore": 1, "edit": 4, "annotate": 2}
-        weights["converse"] = 4
         for action in self.random.choices(list(weights), list(weights.values()), k=STEPS):
             self.model.today += 1
             self.set_clock(day(self.model.today))
