@@ -27,14 +27,16 @@ def steps(folder, file):
     yield "propose", db, ["propose", file]
     yield "approve --all", db, ["approve", "--all"]
     yield "tidy", db, ["tidy"]
-    yield "first sync, which writes", db, ["sync", shared]
-    yield "first sync of another store", other, ["sync", shared]
+    yield "first sync, which writes", db, ["sync", shared, "--sensitive"]
+    joining = "--sensitive", "--key", prepare(db, "sync", "--show-key")["key"]
+    yield "first sync of another store", other, ["sync", shared, *joining]
     written = {path: path.stat().st_mtime_ns for path in shared.iterdir()}
     yield "idle sync", db, ["sync", shared]
     if written != {path: path.stat().st_mtime_ns for path in shared.iterdir()}:
         raise SystemExit("a sync with nothing new rewrote a file")
     memstore_cost(twin := folder / "twin.db", "propose", file)
-    yield "first sync of the same import", twin, ["sync", shutil.copytree(shared, folder / "twins")]
+    twins = shutil.copytree(shared, folder / "twins")
+    yield "first sync of the same import", twin, ["sync", twins, *joining]
     language = Language(seed=2)
     for number in range(1_001, 2_001):
         prepare(other, "edit", number, "--text", f"Operator {language.sentence(10)}")
@@ -54,35 +56,46 @@ def steps(folder, file):
     doomed = [f"--id={number}" for number in range(4_001, 9_001)]
     yield "forget 5,000 ids", other, ["forget", *doomed]
     yield "edit 200 ids beside 5,000 blocks", other, ["edit", "201-400", "--scope", "garden"]
+    yield "idle sync beside 5,000 blocks", synced(other, db), ["sync"]
+    handoffs = ({**item, "category": "handoff"} for item in Language(seed=4).proposals(2_500))
+    memstore_cost(twin, "reject", "--all")
+    memstore_cost(twin, "propose", write_proposals(folder / "handoffs.jsonl", handoffs))
+    yield "approve 2,500 handoffs", twin, ["approve", "--all"]
+
+
+def synced(*stores):
+    for db in stores * 2:
+        memstore_cost(db, "sync")
+    return stores[0]
 
 
 def upgrade_steps(folder, file, older):
-    """Of two machines with one store, one is upgraded and the other leaves its file behind."""
-    old, stale = folder / "old.db", folder / "stale"
-    stale.mkdir()
-    for argv in (["propose", file], ["approve", "--all"], ["sync", stale]):
-        cost(sys.executable, older, "-q", "--db", old, *argv)
-    db = shutil.copy(old, folder / "upgraded.db")
-    yield "migration from format 2", db, ["inject", "--limit", 1]
-    yield "first sync beside an older file", db, ["sync", stale]
-    yield "idle sync beside an older file", db, ["sync", stale]
+    """A store that an earlier release filled and synced meets this one."""
+    db, shared = folder / "old.db", folder / "shared"
+    shared.mkdir()
+    for argv in (["propose", file], ["approve", "--all"], ["sync", shared]):
+        cost(sys.executable, older, "-q", "--db", db, *argv)
+    yield "restore of its sync file", folder / "new.db", ["restore", *shared.iterdir()]
+    yield "migration, with its snapshot", db, ["inject", "--limit", 1]
+    yield "first sync after it", db, ["sync"]
+    yield "forget, with that snapshot", db, ["forget", "--source", "chat-7"]
 
 
 def measure(count, older):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         file = write_proposals(folder / "proposals.jsonl", Language().proposals(count))
-        for part in (steps(folder, file), upgrade_steps(folder, file, older) if older else ()):
-            for label, db, argv in part:
-                began = processor_seconds()
-                spent = cost(*PROGRAM, "-q", "--db", db, *argv)
-                yield label, spent, processor_seconds() - began
+        for label, db, argv in upgrade_steps(folder, file, older) if older else steps(folder, file):
+            began = processor_seconds()
+            spent = cost(*PROGRAM, "-q", "--db", db, *argv)
+            yield label, spent, processor_seconds() - began
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[10_000, 100_000], metavar="ENTRIES")
-    parser.add_argument("--older", metavar="PATH", help="the memstore.py of release 1.3.0")
+    upgrade = "measure the upgrade from this memstore.py, of release 1.3.0 or 1.4.0, instead"
+    parser.add_argument("--older", metavar="PATH", help=upgrade)
     options, first, misses = parser.parse_args(), {}, []
     for count in options.sizes:
         print(f"{f'{count:,} entries':34}{'wall':>9}{'CPU':>9}{'memory':>9}{'growth':>8}")

@@ -64,7 +64,7 @@ def cost(*command, stdin=""):
     measurer = [sys.executable, "-S", "-c", MEASURER, *map(str, command)]
     seconds, megabytes, status = subprocess.check_output(measurer, input=stdin, text=True).split()
     if int(status):
-        raise SystemExit(f"failed: {command}")
+        raise SystemExit(f"failed: {command[:8]}")
     return Cost(float(seconds), float(megabytes))
 
 

@@ -30,7 +30,7 @@ class Arguments(StoreTest):
     def test_the_database_is_the_first_that_is_named(self):
         def path_used(*flags):
             banner = run(*flags, "list").err.splitlines()[0]
-            self.assertRegex(banner, r"^memstore 1\.4\.0 \(\d{4}-\d\d-\d\d\) ")
+            self.assertRegex(banner, r"^memstore 2\.0\.0 \(\d{4}-\d\d-\d\d\) ")
             return Path(banner.split(") ")[1]).relative_to(self.folder).as_posix()
 
         self.assertEqual(path_used(), "memstore/memstore.db")
@@ -45,16 +45,15 @@ class Arguments(StoreTest):
         self.assert_private(*made)
 
     def test_flags_stand_anywhere_and_text_follows_two_dashes(self):
-        result = run("add", "a", "--db", self.db, "b", "-q", "--", "--json", "-q")
-        self.assertEqual(result[:2], (0, ""))
-        self.assertRegex(result.err, r"\Awarning: --db was taken as a flag")
+        result = run("add", "--db", self.db, "-q", "--", "a", "b", "--json", "-q")
+        self.assertEqual(result, (0, "", ""))
+        self.refused("quot", "add", "a", "--share", "b")
         self.ok("add", "-5", "degrees", "- is cold")
         self.assertEqual(
             self.ok("inject", "-q"), (0, "- -5 degrees - is cold\n- a b --json -q\n", "")
         )
 
     def test_bad_usage(self):
-        self.refused("no command given")
         self.refused("no command 'remember'", "remember")
         self.refused("--lim: no such option", "inject", "--lim", 3)
         self.refused("needs a value", "inject", "--limit")
@@ -76,13 +75,13 @@ class Arguments(StoreTest):
         for typed in (b"Likes tea\n", b"\xef\xbb\xbfLikes\r\ntea", "Likes tea".encode("utf-16")):
             self.ok("expire", self.json("add", "-", stdin=typed)["id"])
         self.ok("supersede", self.add("Rows"), "-", stdin="Likes tea")
-        self.assertEqual(set(self.texts("list")), {"Likes tea", "Rows"})
+        self.assertEqual(set(self.texts("list")), {"Likes tea", "Likes\ntea", "Rows"})
         self.refused("empty", "add", "-", stdin="\n")
         self.refused("not UTF-8", "add", "-", stdin=b"caf\xe9")
 
     def test_a_refusal_names_the_way_out(self):
         self.refused("--id 5 --id 6", "forget", 5, 6)
-        self.refused("--source chat-1", "forget", "chat-1")
+        self.refused("list chat-1`", "forget", "chat-1")
         for chats in (
             json.dumps([{"title": "Bees", "mapping": {}}] * 50),
             json.dumps([{"name": "Bees", "chat_messages": []}] * 50),
@@ -94,7 +93,7 @@ class Arguments(StoreTest):
             self.refused("qwen-propose", "propose", "-", stdin=chats)
 
     def test_help_and_version_touch_no_store(self):
-        self.assertIn("1.4.0", self.ok("--version").out)
+        self.assertIn("2.0.0", self.ok("--version").out)
         for name in memstore.COMMANDS:
             self.assertIn(f"\n  {name} ", self.ok("--help").out)
             self.assertRegex(self.ok(name, "--help").out, rf"examples:\n  memstore .*{name}")

@@ -62,7 +62,9 @@ class Backups(StoreTest):
         with mock.patch.multiple(sqlite3, **old):
             self.refused("SQLite 3.26.0.*3.27", "backup")
             self.refused("SQLite 3.26.0.*3.27", "restore", copy)
-            self.refused("SQLite 3.26.0.*3.27", "backup", self.folder / "copy.db")
+            result = self.run_command("backup", self.folder / "copy.db")
+            self.assertEqual((result.status, list(self.folder.glob("copy*"))), (2, []))
+            self.assertRegex(result.err, "SQLite 3.26.0.*3.27")
             self.assertEqual(self.texts("inject"), ["Keeps bees"])
 
     def test_the_snapshot_before_a_restore_outlasts_rotation_for_a_week(self):
@@ -248,7 +250,7 @@ class OutOfReach(MachinesTest):
         self.disk.rename(self.unplugged)
         self.forget_in_vain()
         self.assertIn(str(self.disk), self.a.ok("-q", "add", "Rows").err)
-        self.assertIn("is the disk mounted", self.a.run("backup").err)
+        self.assertIn("mount its disk", self.a.run("backup").err)
         self.unplugged.rename(self.disk)
         self.assertEqual(self.a.ok("-q", "add", "Sings").err, "")
         self.assertEqual(self.holders("zqx"), [])
