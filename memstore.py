@@ -3045,7 +3045,7 @@ class Place:
     @cached_property
     def marks(self) -> list[str]:
         """What the project is known by, the surest first."""
-        return (self.marks_of(self.common) if self.git else []) or [f"folder:{clean(self.top)}"]
+        return (self.marks_of(self.common) if self.git else []) or [f"folder:{clean(self.main)}"]
 
     def marks_of(self, git: str, depth: int = 3) -> list[str]:
         marks = []
