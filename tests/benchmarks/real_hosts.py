@@ -93,8 +93,8 @@ def code_beside(text, shown):
 
 
 def the_operator_changes_their_mind(host):
-    def scopes_of(text, *flags):
-        return [entry["scope"] for entry in host.memstore("list", *flags) if text in entry["text"]]
+    def scopes_of(text, *command):
+        return [entry["scope"] for entry in host.memstore(*command) if text in entry["text"]]
 
     old, new, last = "Always water with the hose", "never water with the hose", "label every tray"
     host.memstore("add", old, "--kind", "correction")
@@ -103,14 +103,15 @@ def the_operator_changes_their_mind(host):
     host.say(f"keep {codes[1]} please", until="did nothing")
     keep(host, f"{codes[1]} here")
     host.say(f"drop {codes[0]}", until="dropped")
-    expect((scopes_of(old), scopes_of(new)) == ([], ["garden"]), "the new rule stands, for here")
+    live = [scopes_of(text, "inject", "--here") for text in (old, new)]
+    expect(live == [[], ["garden"]], f"only the new rule stands, for this project: {live}")
     code = code_in(host.say(f"remember: {last}", until=A_CODE))
     host.say(f"keep {code} and sow the peas")
     expect("sow the peas" in host.turns[-1], "the rest of the prompt is passed on")
     expect(last in host.turns[-1], "the entry comes with it")
     code = code_beside(last, host.say("memories", until="erases it"))
     host.say(f"forget {code}", until="forgot")
-    expect(not scopes_of(last, "--all"), "the entry is erased")
+    expect(not scopes_of(last, "list"), "the entry is erased")
     for unseen in (*codes, code):
         expect_unseen(host, unseen)
     expect(old not in "".join(host.model.requests), "no model saw what was shown")

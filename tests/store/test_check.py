@@ -15,6 +15,7 @@ from tests.store.test_setup import (
     MCP_FILES,
     SETTINGS,
     CopiedProgramTest,
+    every_command_runs,
 )
 from tests.support.store import StoreTest, run, sql
 
@@ -88,8 +89,7 @@ class Connections(CopiedProgramTest):
         return self.states()[host]
 
     def lacks(self, host):
-        """What is missing, without the time that it takes to start each command."""
-        with mock.patch.object(subprocess, "run", return_value=mock.Mock(returncode=0, stderr=b"")):
+        with every_command_runs():
             record = self.record(host)
         self.assertEqual(record["connected"], not record["missing"])
         return record["missing"]

@@ -99,6 +99,12 @@ class Shapes(HostTest):
             self.assertIn("keeps bees", str(answer))
             self.assertEqual(self.fire(host, "stop"), {})
 
+    def test_an_offer_is_not_close_to_what_only_shares_its_topic(self):
+        self.add("Operator prunes the roses in March")
+        for words, close in ("never dig in frozen soil", False), ("never prune roses", True):
+            shown = self.fire("codex", "prompt", prompt=f"remember: {words}")["reason"]
+            self.assertEqual("in March" in shown, close)
+
     def test_a_notice_comes_beside_the_context_and_not_in_it(self):
         self.propose("Operator keeps bees")
         for host in WITH_TOOL_HOOK:

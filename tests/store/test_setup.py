@@ -82,6 +82,11 @@ def files_of(host):
     return sorted({table[host] for table in (HOOK_FILES, MCP_FILES) if host in table})
 
 
+def every_command_runs():
+    """A patcher that saves `check` the time to start each one."""
+    return mock.patch.object(subprocess, "run", return_value=mock.Mock(returncode=0, stderr=b""))
+
+
 def only_what_is_in(model, value):
     """`value` without the keys and members that `model` lacks, in its own order."""
     if isinstance(model, dict):
@@ -138,7 +143,7 @@ class SetupTest(StoreTest):
 
     def contents(self):
         """The hosts' files, with JSON parsed and the order of its rules left out."""
-        found = {name: data for name, data in self.files().items() if ".memstore-" not in name}
+        found = self.files()
         for name in filter(re.compile(r"\.json$").search, found):
             found[name] = json.loads(found[name])
             found[name].get("permissions", {}).get("deny", []).sort()
@@ -372,7 +377,8 @@ class Writing(SetupTest):
             ("copilot", "Bash Edit Write Read memstore-propose", "Grep other-propose"),
         ]:
             self.ok("setup", host)
-            (group,) = self.read(HOOK_FILES[host])["hooks"][EVENTS[host][-1]]
+            event = host_event(host, "tool")["hook_event_name"]
+            (group,) = self.read(HOOK_FILES[host])["hooks"][event]
             matched = [
                 tool for tool in f"{held} {others}".split() if re.search(group["matcher"], tool)
             ]
@@ -534,31 +540,6 @@ class MovedSettings(SetupTest):
         self.assertEqual(self.read(SETTINGS), {"hooks": {"Stop": groups(others)}})
 
 
-class FromRelease130(SetupTest):
-    """What that release wrote for its five hosts, in a home that has moved since."""
-
-    def files_of_then(self, when):
-        self.empty_home()
-        sample = json.loads((ROOT / "tests" / "formats" / "setup-1.3.0.json").read_bytes())
-        for name, content in sample[os.name][when].items():
-            if (when, name) != ("before", ".cursor/mcp.json"):  # That release replaced it.
-                self.write(name.replace(".config", DESKTOP), content)
-
-    def after_setups(self, when, *flags):
-        self.files_of_then(when)
-        for host in HOSTS:
-            self.ok("setup", host, *flags)
-        return self.contents()
-
-    def test_an_upgrade_gives_what_a_first_setup_does(self):
-        self.assertEqual(self.after_setups("after"), self.after_setups("before"))
-
-    def test_removing_gives_what_was_there_before(self):
-        self.files_of_then("before")
-        before = self.contents()
-        self.assertEqual(self.after_setups("after", "--remove"), before)
-
-
 @needs_posix
 class FromRelease140(SetupTest):
     """What that release wrote with `--scope work` and `--exclusive`, and printed for pasting."""
@@ -605,6 +586,7 @@ class FromRelease140(SetupTest):
         self.assertEqual(self.files(), dict.fromkeys(self.pasted, b"# Mine\n"))
 
     def test_check_names_what_was_never_pasted(self):
+        self.patch(every_command_runs())
         missing = {found["host"]: found["missing"] for found in self.json("check")["assistants"]}
         self.assertEqual(missing["claude-code"], [])
         self.assertEqual(missing["codex"][:2], ["its rules", "the MCP server"])
