@@ -3,8 +3,8 @@
     python3 -m tests.benchmarks.sync_histories random COUNT [FIRST_SEED]
     python3 -m tests.benchmarks.sync_histories short LENGTH [add|propose]
 
-`random` plays histories of about 40 steps on three machines. `short` plays every history of up to LENGTH
-commands on two machines, which start empty, or with one added or proposed entry that both have.
+`random` plays histories of about 40 commands on three machines. `short` plays every history of up
+to LENGTH commands on two machines, which start empty, or with one entry that both have.
 """
 
 import os

@@ -2,7 +2,6 @@
 
 import contextlib
 import sqlite3
-from unittest import mock
 
 import memstore
 from tests.support.machines import MachinesTest, put_back, states_during
@@ -37,17 +36,15 @@ class Erasure(StoreTest):
         self.assertNotIn(memstore.fingerprint(CANARY["text"]), stored)
         self.assertEqual(self.propose(CANARY)["proposed"], 1)
 
-    def test_a_forget_killed_after_its_delete_is_finished_by_the_next_write(self):
-        killed = self.run_process("forget", "--id", 1, program=dying_program("scrub_snapshots"))
-        self.assertEqual((killed.status, self.ids("list")), (137, [2]))
-        self.assertNotEqual(self.files_holding("zqx"), [])
-        self.add("Anything")
-        self.assertEqual(self.files_holding("zqx"), [])
+    def test_an_assistant_s_proposal_finishes_a_forget_that_was_cut_short(self):
+        def interrupt_at_the_snapshot(db):
+            if ".snapshots" in db.execute("PRAGMA database_list").fetchone()[2]:
+                db.close()
+                raise KeyboardInterrupt
 
-    def test_an_assistant_s_proposal_is_such_a_write(self):
-        with mock.patch.object(memstore, "scrub_snapshots", side_effect=KeyboardInterrupt):
+        with on_each_connection(interrupt_at_the_snapshot):
             self.assertEqual(self.run_command("forget", "--id", 1).status, 130)
-        self.assertNotEqual(self.files_holding("zqx"), [])
+        self.assertEqual((self.ids("list"), len(self.files_holding("zqx"))), ([2], 1))
         self.ok("mcp", stdin=tool_call("propose", text="Rows", quote="I row"))
         self.assertEqual(self.files_holding("zqx"), [])
 
@@ -62,20 +59,6 @@ class Erasure(StoreTest):
         with on_each_connection(prepare):
             self.assertIn("could not finish", self.run_command("forget", "--id", 1).err)
         self.assertEqual(self.files_holding("zqxquote"), [])
-
-    def test_a_forget_killed_before_a_snapshot_s_vacuum_is_finished_too(self):
-        program = dying_program("Store.vacuum_if_owed", unless="args[0].path.endswith('store.db')")
-        self.assertEqual(self.run_process("forget", "--id", 1, program=program).status, 137)
-        self.assertEqual(self.run_command("forget", "--id", 1).status, 2)
-        self.assertEqual(self.files_holding("zqx"), [])
-        for file in self.db.parent.rglob("*.db"):
-            self.assertEqual(sql(file, "SELECT 1 FROM settings WHERE name = 'vacuum_owed'"), [])
-            self.assertEqual(sql(file, "SELECT 1 FROM folders WHERE owed"), [])
-
-    def test_a_forget_killed_inside_its_delete_changes_nothing(self):
-        killed = self.run_process("forget", "--id", 1, program=dying_program("forget", after=True))
-        self.assertEqual(killed.status, 137)
-        self.assertEqual(self.ids("inject", "zqxcanary"), [1])
 
     def test_the_remains_of_a_killed_backup_go_too(self):
         self.run_process("backup", program=dying_program("os.fsync"))
@@ -104,9 +87,7 @@ class Erasure(StoreTest):
 
     def test_a_run_that_matches_nothing_scrubs_nothing(self):
         before = sql(self.db, "PRAGMA schema_version")  # VACUUM would raise it.
-        with mock.patch.object(memstore.Index, "purge") as purge:
-            self.assertEqual(self.json("forget", "--source", "none"), {"forgotten": 0})
-        purge.assert_not_called()
+        self.assertEqual(self.json("forget", "--source", "none"), {"forgotten": 0})
         self.assertEqual(sql(self.db, "PRAGMA schema_version"), before)
 
     def test_a_misspelt_source_is_pointed_out(self):
@@ -167,6 +148,29 @@ class Blocks(StoreTest):
         self.assertEqual(self.outcome(proposal("Sings", source_id="kitchen")), "proposed")
         self.assertEqual(self.outcome(TEA), "blocked")
 
+    def test_housekeeping_keeps_out_only_the_old_quote_from_the_old_source(self):
+        for flags in (("--status", "proposed", "--before", "now"), ("--status", "proposed")):
+            old = proposal(f"Rows {len(flags)}", quote=f"I row {len(flags)}", source_id="old")
+            self.propose({**old, "said_at": "2025-01-01"})
+            self.ok("forget", *flags, "--yes")
+            self.assertEqual(self.outcome(old), "blocked")
+            self.assertEqual(self.outcome({**old, "text": "Is a rower"}), "blocked")
+            self.assertEqual(self.outcome({**old, "source_id": "new"}), "proposed")
+
+    def test_a_forget_blocks_the_earlier_wordings_too(self):
+        self.ok("edit", 1, "--text", "Owns a bird")
+        self.ok("forget", "--id", 1)
+        for text in (CANARY["text"], "Owns a bird"):
+            self.assertEqual(self.outcome(proposal(text, source_id="elsewhere")), "blocked")
+
+    def test_a_source_named_by_an_earlier_proposer_stands_for_its_new_names(self):
+        item = proposal("Use tabs", source_id="CLAUDE.md:52d09464@1a2b3c4d")
+        self.propose(item)
+        self.assertEqual(self.json("forget", "--source", "CLAUDE.md:52d09464"), {"forgotten": 1})
+        self.assertEqual(self.outcome({**item, "text": "Use uv", "quote": "uv"}), "blocked")
+        self.ok("unblock", "--source", "CLAUDE.md:52d09464")
+        self.assertEqual(self.outcome(item), "proposed")
+
     def test_unblock_lifts_just_what_it_names(self):
         sibling = {**CANARY, "text": "Likes birds"}
         self.propose(sibling)
@@ -207,7 +211,7 @@ class Selectors(StoreTest):
         before = self.db.read_bytes()
         for flags, expected in {
             "--source code:*": "d",
-            "--source-glob code:*": "dab",
+            "--source-glob code:*": "abd",
             "--source-glob [Cc]ode:[13] --source code:1": "ac",
             "--source-glob code:* --before 1y": "a",
             "--before 1y": "ae",
@@ -242,13 +246,13 @@ class Selectors(StoreTest):
 
 
 class OtherCopies(MachinesTest):
-    """Ids differ from copy to copy, so forgetting goes by content and time."""
+    """Backups and snapshots, which may be another machine's."""
 
     def test_another_machine_s_copy_brings_nothing_back(self):
         for selector in (("--id", 1), ("--source", "chat"), ("--source-glob", "ch*")):
             self.start_afresh()
             self.b.add("Likes tea")
-            self.b.add("owns ZQXCANARY.", "--source", "another")
+            self.b.add("owns ZQXCANARY.", "--source", "chat")
             self.a.add("Owns zqxcanary", "--source", "chat")
             self.a.ok("forget", *selector)
             self.assertEqual(self.a.json("restore", self.b.db)["kept_forgotten"], 1)

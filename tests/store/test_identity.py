@@ -1,324 +1,337 @@
-"""An entry stays the same entry through edits, on every machine and in every copy."""
+"""An entry has one id for life and is never joined, on any machine and in any copy."""
 
 import json
 import re
 import shutil
 import socket
+import sys
+from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 from unittest import mock
 
-import memstore
-from tests.support.machines import MachinesTest, contents
+from tests.support.machines import KEY, MachinesTest, contents
+from tests.support.store import on_each_connection, proposal, tool_call
 
 
-class LaterChangesHold(MachinesTest):
-    """B edits, which gives the entry a new id there. Later, A changes the entry as it knows it."""
+class OneIdForLife(MachinesTest):
+    def test_an_edit_keeps_the_id_and_show_lists_the_earlier_wordings(self):
+        self.a.add("Lives in Bon")
+        self.a.ok("edit", 1, "--text", "Lives in Bonnn")
+        self.a.ok("edit", 1, "--scope", "home", "--text", "Lives in Bonn")
+        self.assertEqual([entry["id"] for entry in self.a.json("list")], [1])
+        self.assertEqual(self.a.json("show", 1)["wordings"], ["Lives in Bon", "Lives in Bonnn"])
 
-    def setUp(self):
-        super().setUp()
-        self.a.add("Has diabetes", "--share")
-        self.a.add("Keeps bees")
+    def test_a_forget_by_the_id_that_add_printed_takes_every_wording(self):
+        number = self.a.add("Owns zqxcanary")
+        self.a.ok("backup", self.folder / "copy.db")
+        self.a.ok("backup")
         self.sync_all()
-        self.b.ok("edit", 1, 2, "--category", "profile")
-
-    def test_no_share(self):
-        self.a.ok("edit", 1, "--no-share")
-        self.sync_all()
-        self.assertEqual(self.b.live("--no-sensitive"), ["Keeps bees"])
-        self.assertEqual(self.b.entry("Has diabetes")["category"], "profile")
-
-    def test_expire(self):
-        self.a.ok("expire", 2)
-        self.sync_all()
-        self.assertEqual(self.b.live(), ["Has diabetes"])
-
-    def test_a_raised_flag(self):
-        self.a.ok("annotate", "-", stdin='{"id": 2, "sensitive": true}')
-        self.sync_all()
-        self.assertEqual(self.b.live("--no-sensitive"), ["Has diabetes"])
-
-    def test_a_command_that_changed_nothing_where_it_was_given(self):
-        self.a.ok("edit", 2, "--category", "")
-        self.sync_all()
-        self.assertEqual([e["category"] for e in self.b.json("inject", "bees")], [None])
-
-    def test_new_words_join_the_other_change(self):
-        self.a.ok("edit", 2, "--text", "Keeps wild bees")
-        self.sync_all()
-        (live,) = self.b.json("inject", "bees")
-        self.assertEqual((live["text"], live["category"]), ("Keeps wild bees", "profile"))
-
-    def test_a_forget_takes_the_version_that_it_never_saw(self):
-        self.b.ok("edit", self.b.id_of("Keeps bees"), "--text", "Keeps zqxbees")
+        self.a.ok("edit", number, "--text", "Owns zqxfinch")
+        self.b.ok("edit", 1, "--text", "Owns zqxparrot")
         self.b.ok("backup")
-        self.a.ok("forget", "--id", 2)
+        self.assertEqual(self.a.json("forget", "--id", number), {"forgotten": 1})
+        self.a.ok("restore", self.folder / "copy.db")
+        self.assertEqual((self.a.json("list"), self.holders("zqx", self.a.home)), ([], []))
         self.sync_all()
-        self.assertEqual(self.holders("bees"), [])
-        self.assertEqual([m.propose("Keeps zqxbees")["blocked"] for m in self.machines], [1, 1, 1])
+        self.assertEqual(self.holders("zqx"), [self.folder / "copy.db"])
+
+    def test_earlier_wordings_stay_on_their_machine(self):
+        self.a.add("Owns zqxcanary", "--quote", "a bird")
+        self.a.ok("edit", 1, "--text", "Owns a bird")
+        self.sync_all()
+        self.assertEqual(self.holders("zqx"), [self.a.db])
+
+    def test_forgetting_a_source_takes_its_wording_from_an_entry_that_has_another_now(self):
+        self.a.add("Rows", "--source", "chat", "--quote", "zqxboat")
+        self.sync_all()
+        self.a.ok("edit", 1, "--source", "letter", "--quote", "I row")
+        self.a.ok("forget", "--source", "chat")
+        self.sync_all()
+        self.assertEqual((self.b.live(), self.holders("zqx")), (["Rows"], []))
 
 
-class ChangesThatCannotBothHold(MachinesTest):
-    def warnings(self):
-        return "".join(m.ok("-q", "sync", self.shared).err for m in (self.a, self.b, self.a))
+class LaterChangesWin(MachinesTest):
+    def apart(self, *commands):
+        """Each machine gives its command before it hears of the other's."""
+        self.sync_all()
+        for machine, *argv in commands:
+            machine.ok(*argv)
+        warnings = "".join(m.ok("-q", "sync").err for m in (*self.machines, *self.machines))
+        self.assertEqual(self.a.view(), self.b.view())
+        return warnings
 
-    def test_of_two_rewordings_the_later_is_live_and_the_other_is_kept(self):
+    def test_changes_to_two_fields_both_hold(self):
+        self.a.add("Keeps bes")
+        self.apart((self.a, "edit", 1, "--text", "Keeps bees"), (self.b, "expire", 1))
+        self.assertEqual((self.c.live(), self.c.id_of("Keeps bees")), ([], 1))
+
+    def test_a_command_that_changed_nothing_where_it_was_given_still_counts(self):
+        self.a.add("Keeps bees")
+        self.apart((self.b, "edit", 1, "--category", "pets"), (self.a, "edit", 1, "--category", ""))
+        self.assertIsNone(self.c.entry("Keeps bees")["category"])
+
+    def test_of_two_rewordings_the_earlier_becomes_an_earlier_wording(self):
         self.a.add("Rows")
-        self.sync_all()
-        self.b.ok("edit", 1, "--text", "Rows daily")
-        self.a.ok("edit", 1, "--text", "Rows weekly")
-        self.assertIn("got other words on each of two machines", self.warnings())
-        self.assertEqual(self.b.live(), ["Rows weekly"])
-        self.assertEqual(self.a.entry("Rows daily")["status"], "superseded")
+        self.apart((self.b, "edit", 1, "--text", "Sails"), (self.a, "edit", 1, "--text", "Swims"))
+        self.assertEqual(self.b.live(), ["Swims"])
+        self.assertEqual(self.b.json("show", 1)["wordings"], ["Rows", "Sails"])
+
+    def test_the_approved_words_go_live_with_their_evidence_and_not_a_rewording(self):
+        for order in (1, -1):
+            self.start_afresh()
+            self.a.propose("Push on Fridays", quote="push then")
+            rewording = (self.b, "edit", 1, "--text", "Never push", "--quote", "never")
+            self.apart(*[(self.a, "approve", 1), rewording][::order])
+            self.assertEqual(self.b.live(), ["Push on Fridays"])
+            self.assertEqual(self.b.entry("Push on Fridays")["quote"], "push then")
 
     def test_a_rejection_after_an_approval_is_told(self):
         self.a.propose("Rows")
-        self.sync_all()
-        self.a.ok("approve", 1)
-        self.b.ok("reject", 1)
-        self.assertIn("approved on one machine and then rejected", self.warnings())
+        warnings = self.apart((self.a, "approve", 1), (self.b, "reject", 1))
+        self.assertIn("approved on one machine and then rejected", warnings)
         self.assertEqual(self.a.live(), [])
 
-    def test_an_edit_of_what_was_superseded_elsewhere_stays_as_history(self):
+    def test_an_edit_does_not_revive_what_was_superseded_elsewhere(self):
         self.a.add("Lives in Bon")
-        self.sync_all()
-        self.a.ok("supersede", 1, "Lives in Oslo")
-        self.b.ok("edit", 1, "--text", "Lives in Bonn")
-        self.assertIn("was edited on one machine, and replaced by", self.warnings())
+        editing = (self.b, "edit", 1, "--text", "Lives in Bonn", "--until", "1y")
+        self.apart((self.a, "supersede", 1, "Lives in Oslo"), editing)
         self.assertEqual(self.b.live(), ["Lives in Oslo"])
-        self.assertEqual(self.a.entry("Lives in Bonn")["status"], "superseded")
 
-    def test_the_approved_words_go_live_and_not_a_rewording(self):
-        for steps in ((0, 1), (1, 0)):
-            self.start_afresh()
-            self.a.propose("Push on Fridays")
-            self.sync_all()
-            commands = (self.a, "approve", 1), (self.b, "edit", 1, "--text", "Never push")
-            for machine, *argv in (commands[step] for step in steps):
-                machine.ok(*argv)
-            self.assertIn("got other words", self.warnings())
-            self.assertEqual(self.b.live(), ["Push on Fridays"])
-            self.assertEqual(self.a.entry("Never push")["status"], "rejected")
-
-    def test_the_approved_spelling_goes_live_with_its_evidence(self):
+    def test_a_merge_gives_no_fact_a_tie(self):
         for order in (1, -1):
             self.start_afresh()
-            steps = [(self.a, "-d", "approve"), (self.b, "-D", "reject")]
-            for machine, flag, verb in steps[::order]:
-                machine.propose(f"Use git branch {flag}", quote=f"said {flag}")
-                machine.ok(verb, 1)
-            self.sync_all()
-            rows = [(e["text"], e["quote"], e["status"]) for e in self.b.json("list")]
-            self.assertEqual(rows, [("Use git branch -d", "said -d", "approved")])
+            self.a.add("Lint first", "--kind", "correction")
+            tying = (self.a, "edit", 1, "--on-command", "git push")
+            self.apart(*[tying, (self.b, "edit", 1, "--kind", "fact")][::order])
+            rule = self.c.entry("Lint first")
+            expected = ("fact", None) if order == 1 else ("correction", "git push")
+            self.assertEqual((rule["kind"], rule["on_command"]), expected)
 
-    def test_sharing_and_unsharing_at_one_moment_leave_it_unshared(self):
-        for flags in (("--share", "--no-share"), ("--no-share", "--share")):
-            self.start_afresh()
-            self.a.add("Has asthma")
-            self.sync_all()
-            self.pace = timedelta(0)
-            self.a.ok("edit", 1, flags[0])
-            self.b.ok("edit", 1, flags[1])
-            self.sync_all()
-            self.assertEqual(self.c.live("--no-sensitive"), [])
-
-    def test_a_project_has_one_handoff_after_two_machines_approved_one_each(self):
-        self.a.add("Stopped at the parser", "--category", "handoff", "--scope", "app")
-        self.b.add("Stopped at the lexer", "--category", "handoff", "--scope", "app")
-        self.sync_all()
-        self.assertEqual(self.a.live("--scope", "app"), ["Stopped at the lexer"])
-        self.assertEqual(self.a.view(), self.b.view())
-
-    def test_extending_an_older_handoff_does_not_make_it_the_newer(self):
-        self.a.add("Stopped at the parser", "--category", "handoff")
-        self.b.add("Stopped at the printer", "--category", "handoff")
-        self.a.ok("edit", 1, "--until", "30d")
-        self.sync_all()
-        self.assertEqual(self.a.live(), ["Stopped at the printer"])
-
-    def test_two_rewordings_at_one_moment_are_both_kept(self):
-        self.a.add("Rows")
-        self.sync_all()
-        self.pace = timedelta(0)
-        self.a.ok("edit", 1, "--text", "Rows daily")
-        self.b.ok("edit", 1, "--text", "Rows weekly")
-        self.sync_all()
-        self.assertEqual(len(self.c.json("list")), 3)
-
-    def moved_twice(self):
+    def test_both_machines_may_follow_the_advice_on_two_successors(self):
         self.a.add("Lives in Berlin")
         self.sync_all()
         self.a.ok("supersede", 1, "Lives in Hamburg")
         self.b.ok("supersede", 1, "Lives in Munich")
-
-    def test_both_machines_may_follow_the_advice_on_two_successors(self):
-        self.moved_twice()
         self.a.sync()
+        advised = set()
         for machine in (self.b, self.a):
-            warning = machine.ok("sync", self.shared).err
-            advised = re.search(r"approve (\d+) --replaces", warning)[1]
-            self.assertEqual(int(advised), machine.id_of("Lives in Munich"))
+            number = re.search(r"approve (\d+) --replaces", machine.ok("sync").err)[1]
+            advised.add(machine.json("show", number)["text"])
+        self.assertEqual(len(advised), 1)
 
-    def test_of_two_entries_that_replace_each_other_the_first_choice_holds(self):
-        self.moved_twice()
-        self.sync_all()
+    def test_of_two_entries_that_replace_each_other_the_later_choice_holds(self):
+        self.a.add("Lives in Hamburg")
+        self.a.add("Lives in Munich")
+        self.apart((self.a, "approve", 1, "--replaces", 2), (self.b, "approve", 2, "--replaces", 1))
+        self.assertEqual(self.c.live(), ["Lives in Munich"])
+
+
+class Duplicates(MachinesTest):
+    def test_the_same_import_on_two_machines_is_one_entry(self):
         for machine in (self.a, self.b):
-            machine.ok("approve", 2, "--replaces", 3)
+            machine.propose("Rows", quote="I row", source_id="chat")
+        self.a.ok("approve", 1)
+        self.c.propose("Rows", quote="I row", source_id="chat", importance=3)
+        approved = self.a.view()
         self.sync_all()
-        self.assertEqual([m.live() for m in self.machines], [["Lives in Hamburg"]] * 3)
+        self.assertEqual(self.c.view(), approved)
 
+    def typed_twice(self):
+        self.start_afresh()
+        self.a.add("Likes tea", "--quote", "first")
+        self.b.add("likes  TEA.", "--quote", "second")
+        self.sync_all()
 
-class Twins(MachinesTest):
-    def test_what_is_typed_into_the_scope_that_a_proposal_left_is_another_entry(self):
-        for forgetter, left in ((None, "alpha beta"), ("a", "alpha"), ("b", "beta")):
+    def test_others_stay_apart_with_their_own_evidence_and_are_sent_once(self):
+        self.typed_twice()
+        self.assertEqual([entry["quote"] for entry in self.c.json("list")], ["first", "second"])
+        for flags in ((), ("tea",), ("--related", "some tea"), ("--brief",)):
+            self.assertEqual(len(self.c.live(*flags)), 1, flags)
+
+    def test_a_command_on_one_acts_on_all(self):
+        for argv, live in (
+            (("edit", 2, "--text", "Likes coffee"), ["Likes coffee"]),
+            (("edit", 1, "--scope", "home"), []),
+            (("supersede", 1, "Likes coffee"), ["Likes coffee"]),
+            (("expire", 2), []),
+            (("expire", "tea"), []),
+            (("forget", "--id", 2), []),
+        ):
+            self.typed_twice()
+            self.c.ok(*argv)
+            self.assertEqual(self.c.live(), live, argv)
+
+    def test_so_does_a_decision(self):
+        for verb, status in {"approve": "approved", "reject": "rejected"}.items():
             self.start_afresh()
-            self.a.propose("Uses tabs", scope="alpha")
-            self.a.ok("edit", 1, "--scope", "beta")
-            self.a.ok("approve", 1)
-            self.b.add("Uses tabs", "--scope", "alpha")
-            if forgetter:
-                getattr(self, forgetter).ok("forget", "--id", 1)
+            self.a.propose("Rows", source_id="one")
+            self.b.propose("Rows", source_id="two")
             self.sync_all()
-            self.assertCountEqual([entry["scope"] for entry in self.c.json("list")], left.split())
+            self.c.ok(verb, 1)
+            self.assertEqual([entry["status"] for entry in self.c.json("list")], [status] * 2)
 
-    def test_a_twin_does_not_join_an_entry_with_its_own_successor(self):
-        self.a.add("Rows")
-        self.b.add("Rows")
-        self.a.ok("supersede", 1, "Rows", "--quote", "I still row")
-        self.sync_all()
-        self.assertEqual(
-            [entry["status"] for entry in self.c.json("list")], ["superseded", "approved"]
-        )
+    def test_a_flag_on_one_keeps_all_from_a_model(self):
+        self.typed_twice()
+        self.c.ok("annotate", "-", stdin='[{"id": 1, "sensitive": true}]')
+        self.assertEqual(self.c.live("--no-sensitive"), [])
 
-    def test_editing_an_expired_entry_does_not_end_the_words_that_were_typed_anew(self):
-        self.a.add("Rows")
-        self.a.ok("expire", 1)
+    def test_a_forget_takes_duplicates_of_any_status(self):
+        self.a.add("Owns zqxcanary")
+        self.b.propose("Owns zqxcanary")
+        self.b.ok("reject", 1)
         self.sync_all()
-        self.b.add("Rows")
-        self.a.ok("edit", 1, "--category", "sport")
-        self.sync_all()
-        self.assertEqual(self.a.live(), ["Rows"])
+        self.assertEqual(self.c.json("forget", "--id", 1), {"forgotten": 2})
 
-    def test_a_quote_keeps_its_source_when_twins_are_joined(self):
-        self.a.add("Rows", "--source", "chat")
-        self.a.ok("edit", 1, "--quote", "zqxquote")
-        self.b.add("Rows")
+    def test_the_one_that_is_sent_is_the_correction(self):
+        self.a.add("Never force-push", "--category", "git")
+        self.b.add("Never force-push", "--kind", "correction")
         self.sync_all()
-        self.b.ok("forget", "--source", "chat")
-        self.sync_all()
-        self.assertEqual(self.holders("zqxquote"), [])
+        self.assertEqual([rule["kind"] for rule in self.c.json("inject")], ["correction"])
 
-    def test_forgetting_the_source_of_a_later_import_leaves_what_was_typed(self):
+    def test_an_edit_that_is_taken_back_loses_nothing(self):
+        for machine in (self.a, self.b):
+            machine.add("Never force-push", "--kind", "correction")
+        self.a.ok("edit", 1, "--scope", "shop")
+        self.a.ok("edit", 1, "--scope", "")
+        self.sync_all()
+        self.assertEqual([self.a.live(), self.b.live()], [["Never force-push"]] * 2)
+
+    def test_nor_does_moving_one_into_the_other_s_scope(self):
+        self.a.add("Use pnpm")
+        self.a.ok("edit", 1, "--scope", "shop")
+        self.b.add("Use pnpm")
+        self.b.add("Use pnpm", "--scope", "shop")
+        self.sync_all()
+        self.assertEqual(self.a.live(), ["Use pnpm"])
+
+    def test_a_scope_set_in_review_leaves_one_entry_that_is_not_queued_again(self):
+        self.a.propose("Use tabs")
+        self.a.ok("review", "-i", stdin="p\napp\na\n")
+        self.assertEqual(self.a.propose("Use tabs")["duplicate"], 1)
+        self.b.propose("Use tabs")
+        self.sync_all()
+        rows = [(entry["scope"], entry["status"]) for entry in self.b.json("list")]
+        self.assertEqual(rows, [("app", "approved")])
+
+
+class WhatAForgetTakesElsewhere(MachinesTest):
+    def test_the_same_words_typed_before_it_but_not_after(self):
+        self.b.add("Rows", "--quote", "zqxbefore")
+        self.a.ok("forget", "--id", self.a.add("Rows"))
+        self.c.add("Rows", "--quote", "after")
+        self.sync_all()
+        self.assertEqual((self.a.entry("Rows")["quote"], self.holders("zqx")), ("after", []))
+
+    def test_in_another_scope_only_what_nobody_approved(self):
+        self.b.add("Use tabs", "--scope", "beta")
+        self.b.propose("Use tabs", scope="gamma")
+        self.b.ok("edit", 2, "--scope", "delta")
+        self.a.ok("forget", "--id", self.a.add("Use tabs", "--scope", "alpha"))
+        self.sync_all()
+        self.assertEqual([entry["scope"] for entry in self.a.json("list")], ["beta"])
+
+    def test_an_approval_that_was_undone_is_none(self):
+        self.b.propose("Is seeing zqxsam", scope="shop")
+        self.assertIn("undone", self.b.ok("review", "-i", stdin="a\nu\nq\n").out)
+        self.a.ok("forget", "--id", self.a.add("Is seeing zqxsam"))
+        self.sync_all()
+        self.assertEqual(self.holders("zqx"), [])
+
+    def test_a_quote_never_moves_to_an_entry_of_another_source(self):
+        self.b.propose("Has a dog", source_id="chat-3")
+        self.a.add("Has a dog", "--source", "chat-1")
+        self.a.ok("edit", 1, "--text", "Has a puppy")
+        self.b.ok("approve", 1)
+        self.b.ok("edit", 1, "--quote", "zqxprivate")
+        self.sync_all()
+        self.b.ok("forget", "--source", "chat-3")
+        self.sync_all()
+        self.assertEqual((self.b.live(), self.holders("zqx")), (["Has a puppy"], []))
+
+    def test_forgetting_a_proposal_s_source_leaves_what_was_typed(self):
         self.b.add("Likes tea")
         self.a.propose("Likes tea", source_id="chat")
         self.a.ok("forget", "--source", "chat")
         self.sync_all()
         self.assertEqual(self.a.live(), ["Likes tea"])
 
-    def test_typing_the_words_again_elsewhere_undoes_no_flag(self):
-        self.a.add("Never force-push", "--on-command", "git push", "--importance", 3)
-        self.b.add("Never force-push", "--category", "git")
+    def test_forgetting_a_scope_leaves_what_was_moved_out_but_not_what_was_approved(self):
+        for text in ("Uses uv", "Owns zqxcanary"):
+            self.a.propose(text, scope="old")
         self.sync_all()
-        (rule,) = self.b.json("inject")
-        fields = [rule[name] for name in ("kind", "on_command", "importance", "category")]
-        self.assertEqual(fields, ["correction", "git push", 3, "git"])
+        self.b.ok("approve", 1)
+        self.b.ok("edit", 1, "--scope", "new")
+        self.a.ok("forget", "--scope", "old", "--yes")
+        self.b.ok("approve", 2)
+        self.sync_all()
+        self.assertEqual((self.a.live("--scope", "new"), self.holders("zqx")), (["Uses uv"], []))
 
-    def test_a_handoff_that_has_not_started_stops_no_sync(self):
-        self.a.add("Stopped here", "--category", "handoff")
-        self.b.add("Will stop there", "--category", "handoff", "--from", "2030-01-01")
+
+class Handoffs(MachinesTest):
+    def hand_off(self, machine, text, *flags):
+        return machine.add(text, "--category", "handoff", *flags)
+
+    def test_of_two_that_were_kept_apart_the_newer_is_sent_even_if_the_older_is_edited(self):
+        self.hand_off(self.a, "Stopped at the parser")
+        self.hand_off(self.b, "Stopped at the lexer")
+        self.sync_all()
+        self.assertEqual(self.a.live(), ["Stopped at the lexer"])
+        self.a.ok("edit", 1, "--until", "30d", "--importance", 3)
+        self.sync_all()
+        self.assertEqual([self.a.live(), self.c.live()], [["Stopped at the lexer"]] * 2)
+
+    def test_one_that_has_not_started_displaces_none(self):
+        self.hand_off(self.a, "Stopped here")
+        self.hand_off(self.b, "Will stop there", "--from", "2030-01-01")
         self.sync_all()
         self.assertEqual(self.b.live(), ["Stopped here"])
 
+    def offered(self, machine, text):
+        call = tool_call("propose", text=text, quote="pause", category="handoff")
+        machine.ok("mcp", stdin=call)
+        return [entry["text"] for entry in machine.json("review")]
 
-class Forgetting(MachinesTest):
-    def test_a_restore_brings_no_earlier_version_back(self):
-        self.a.add("Owns zqxcanary")
-        self.a.ok("backup", self.folder / "copy.db")
-        self.a.ok("edit", 1, "--category", "pets")
-        self.assertEqual(self.a.json("forget", "--id", 2), {"forgotten": 2})
-        self.a.ok("restore", self.folder / "copy.db")
-        self.assertEqual((self.a.json("list"), self.holders("zqx", self.a.home)), ([], []))
+    def test_the_words_of_an_earlier_one_are_offered_again(self):
+        self.hand_off(self.a, "Next: run the checklist")
+        self.hand_off(self.a, "Next: fix the login test")
+        self.assertEqual(
+            self.offered(self.a, "Next: run the checklist"), ["Next: run the checklist"]
+        )
 
-    def test_an_old_version_goes_alone(self):
-        self.a.add("Owns zqxcanary")
+    def test_a_new_one_is_offered_and_kept_after_one_from_a_clock_that_is_ahead(self):
+        self.b.skew = 5 * 86_400
+        self.hand_off(self.b, "Stopped at the parser")
         self.sync_all()
-        self.b.ok("backup")
-        self.a.ok("edit", 1, "--text", "Owns a bird", "--quote", "a bird")
-        self.b.ok("edit", 1, "--category", "pets")
-        self.b.ok("backup")
-        self.a.ok("forget", "--id", 1)
+        self.assertEqual(self.offered(self.a, "Stopped at the lexer"), ["Stopped at the lexer"])
+        self.a.ok("approve", "--all")
         self.sync_all()
-        self.assertEqual((self.b.live(), self.holders("zqx")), (["Owns a bird"], []))
+        self.assertEqual(self.b.live(), ["Stopped at the lexer"])
 
-    def test_another_project_keeps_the_same_text(self):
-        self.b.add("Use tabs", "--scope", "beta")
-        self.b.propose("Use tabs", scope="gamma")
-        self.a.ok("forget", "--id", self.a.add("Use tabs", "--scope", "alpha"))
-        self.sync_all()
-        self.assertEqual([entry["scope"] for entry in self.a.json("list")], ["beta", "gamma"])
+    def work_for_a_chain(self, length):
+        """SQLite's steps and Python's calls, which do not depend on the machine's speed."""
+        self.start_afresh()
+        items = [proposal(f"Stopped at step {n}", category="handoff") for n in range(length)]
+        work = Counter()
+        with on_each_connection(lambda db: db.set_progress_handler(lambda: work.update("s"), 50)):
+            profiler = sys.getprofile()
+            sys.setprofile(lambda _, event, __: event == "call" and work.update("c"))
+            try:
+                self.a.ok("propose", "-", stdin=json.dumps(items))
+                self.a.ok("approve", "--all")
+                self.a.sync()
+                self.b.sync()
+                self.assertEqual(self.b.live(), [items[-1]["text"]])
+                message = self.b.ok("forget", "--id", length).err
+            finally:
+                sys.setprofile(profiler)
+        self.assertLess(len(message.splitlines()), 12)
+        return work
 
-    def test_the_same_words_typed_on_another_machine_go_too(self):
-        self.b.add("Owns zqxcanary")
-        self.a.ok("forget", "--id", self.a.add("Owns zqxcanary"))
-        self.sync_all()
-        self.assertEqual(self.holders("zqx"), [])
-
-    def test_words_typed_after_a_forget_outlive_it_though_they_met_a_stale_file(self):
-        self.a.add("Rows", "--quote", "zqxquote")
-        self.a.sync()
-        self.a.ok("forget", "--id", 1)
-        self.b.add("Rows")
-        self.b.sync()
-        self.sync_all()
-        self.assertEqual((self.a.live(), self.holders("zqx")), (["Rows"], []))
-
-
-class ForgettingWhatHasMovedOn(MachinesTest):
-    def test_words_typed_after_a_rejection_outlive_the_rejected_proposal(self):
-        self.a.propose("Uses uv", source_id="chat")
-        self.a.ok("reject", 1)
-        self.b.add("Uses uv")
-        self.a.ok("forget", "--source", "chat")
-        self.sync_all()
-        self.assertEqual(self.a.live(), ["Uses uv"])
-
-    def test_an_entry_that_was_moved_out_before_the_forget_stays(self):
-        for flag, order, left in (("--scope", 1, 1), ("--source", 1, 1), ("--scope", -1, 0)):
-            self.start_afresh()
-            self.a.add("Uses uv", flag, "zqxold")
-            self.sync_all()
-            steps = [(self.b, "edit", 1, flag, "new"), (self.a, "forget", flag, "zqxold", "--yes")]
-            for machine, *argv in steps[::order]:
-                machine.ok(*argv)
-            self.sync_all()
-            self.assertEqual((len(self.a.live("--scope", "new")), self.holders("zqx")), (left, []))
-
-    def test_a_move_that_the_forgetting_store_had_overridden_saves_nothing(self):
-        for flag in ("--scope", "--source"):
-            self.start_afresh()
-            self.a.add("Keeps zqxbees")
-            self.a.ok("edit", 1, flag, "alpha")
-            self.sync_all()
-            self.a.ok("edit", 2, flag, "beta")
-            self.a.ok("forget", flag, "beta", "--yes")
-            self.sync_all()
-            self.assertEqual(self.holders("zqxbees"), [])
-
-    def test_a_proposal_that_was_given_a_scope_takes_its_unscoped_twin_along(self):
-        for machine in (self.a, self.b):
-            machine.propose("Owns zqxcanary")
-        self.a.ok("edit", 1, "--scope", "home")
-        self.a.ok("forget", "--id", 1)
-        self.sync_all()
-        self.assertEqual(self.holders("zqx"), [])
-
-    def test_forgetting_a_version_that_says_nothing_else_empties_no_backup(self):
-        self.a.add("Uses uv")
-        snapshot = self.a.json("backup")["path"]
-        self.a.ok("edit", 1, "--category", "tools")
-        self.a.ok("forget", "--status", "superseded", "--yes")
-        self.b.ok("restore", snapshot)
-        self.assertEqual(self.b.live(), ["Uses uv"])
+    def test_a_chain_costs_linear_work_and_a_short_message(self):
+        short, long = self.work_for_a_chain(30), self.work_for_a_chain(120)
+        for kind in "sc":
+            self.assertLess(long[kind], 4.4 * short[kind], kind)
 
 
 class Housekeeping(MachinesTest):
@@ -359,15 +372,6 @@ class Housekeeping(MachinesTest):
         self.sync_all()
         self.assertEqual(self.holders("zqx"), [])
 
-    def test_old_versions_go_and_the_current_one_stays(self):
-        self.a.add("Rows")
-        self.a.ok("edit", 1, "--scope", "club")
-        self.sync_all()
-        self.b.ok("edit", 2, "--text", "Rows daily")
-        self.a.ok("forget", "--status", "superseded", "--yes")
-        self.sync_all()
-        self.assertEqual(self.a.live("--scope", "club"), ["Rows daily"])
-
 
 class SyncFiles(MachinesTest):
     def setUp(self):
@@ -376,13 +380,13 @@ class SyncFiles(MachinesTest):
         self.stick.mkdir()
         self.a.add("Owns zqxcanary")
         self.a.add("Rows")
-        self.a.ok("sync", self.stick)
+        self.a.ok("sync", self.stick, "--key", KEY)
         self.a.sync()
 
     def test_forget_reaches_every_file_that_the_store_wrote(self):
         self.assertEqual(self.a.ok("-q", "forget", "--id", 1).err, "")
         self.assertEqual(self.holders("zqx"), [])
-        self.b.ok("sync", self.stick)
+        self.b.ok("sync", self.stick, "--key", KEY)
         self.assertEqual(self.b.live(), ["Rows"])
 
     def test_one_out_of_reach_is_named_and_scrubbed_when_it_is_back(self):
@@ -417,53 +421,3 @@ class SyncFiles(MachinesTest):
         result = self.a.run("-q", "sync", self.shared)
         self.assertEqual(result.status, 1)
         self.assertRegex(result.err, "0123456789ab.*not downloaded")
-
-
-class OneStore(MachinesTest):
-    def test_a_scope_set_in_review_leaves_one_entry_that_is_not_queued_again(self):
-        self.a.propose("Use tabs")
-        self.a.ok("review", "-i", stdin="p\napp\na\n")
-        rows = [(e["id"], e["scope"], e["status"]) for e in self.a.json("list")]
-        self.assertEqual(rows, [(1, "app", "approved")])
-        self.assertEqual(self.a.propose("Use tabs")["duplicate"], 1)
-        self.b.propose("Use tabs")
-        self.sync_all()
-        self.assertEqual(self.b.view(), self.a.view())
-        self.assertEqual(len(self.b.view()), 1)
-
-    def test_editing_many_ids_reads_the_blocks_once(self):
-        self.a.ok("propose", "-", stdin=json.dumps([{"text": t, "quote": t} for t in "abcdef"]))
-        self.a.ok("approve", "--all")
-        with mock.patch.object(memstore, "read_blocks", wraps=memstore.read_blocks) as reading:
-            self.assertEqual(len(self.a.json("edit", "1-6", "--category", "letters")), 6)
-        self.assertEqual(reading.call_count, 1)
-
-
-class SourcesOfOlderImports(MachinesTest):
-    """Release 1.3.0 gave one source id to files that now each have their own."""
-
-    OLD, NEW = "CLAUDE.md:52d09464", "CLAUDE.md:52d09464@1a2b3c4d"
-
-    def import_anew(self, quote, **fields):
-        counts = self.a.propose(
-            f"Under a lead-in: {quote}", quote=quote, source_id=self.NEW, **fields
-        )
-        return next(outcome for outcome, count in counts.items() if count)
-
-    def test_what_was_decided_or_forgotten_is_not_proposed_again(self):
-        for text in ("Use tabs", "Use uv", "Use make"):
-            self.a.propose(text, source_id=self.OLD)
-        self.a.ok("approve", 1)
-        self.a.ok("reject", 2)
-        self.a.ok("forget", "--id", 3)
-        quotes = ("Use tabs", "Use uv", "Use make", "Use ruff")
-        outcomes = [self.import_anew(quote, scope="app") for quote in quotes]
-        self.assertEqual(outcomes, ["duplicate", "duplicate", "blocked", "proposed"])
-        self.assertEqual(self.import_anew("1. Use make 2. Ship", parts=["Use make"]), "blocked")
-
-    def test_the_old_id_forgets_blocks_and_unblocks_the_new_one(self):
-        self.import_anew("Use tabs")
-        self.assertEqual(self.a.json("forget", "--source", self.OLD), {"forgotten": 1})
-        self.assertEqual(self.import_anew("Use uv"), "blocked")
-        self.a.ok("unblock", "--source", self.OLD)
-        self.assertEqual(self.import_anew("Use tabs"), "proposed")

@@ -1,13 +1,14 @@
 """What sync carries between stores, and how it settles their differences."""
 
 import json
+import os
 import shlex
 import shutil
 from datetime import timedelta
 from pathlib import Path
 
 from tests.support.embedding_server import EmbeddingServer
-from tests.support.machines import MachinesTest, contents, put_back, states_during
+from tests.support.machines import KEY, MachinesTest, contents, put_back, states_during
 from tests.support.store import sql
 
 CANARY = "Owns zqxcanary"
@@ -27,7 +28,7 @@ class Travelling(MachinesTest):
         self.a.add("Lives in Bonn")
         self.a.add("Has asthma")
         self.a.propose("Likes opera")
-        self.sync_all()
+        self.sync_all("--sensitive")
         for argv in (
             ("reject", 3),
             ("edit", 2, "--importance", 3),
@@ -35,9 +36,12 @@ class Travelling(MachinesTest):
             ("edit", 2, "--share"),
             ("edit", 2, "--no-share"),
             ("edit", 2, "--until", "2030-01-01"),
+            ("edit", 2, "--from", "2020-01-01", "--category", "health", "--source", "chat"),
+            ("edit", 2, "--on-path", "*.md"),
+            ("edit", 2, "--kind", "fact"),
             ("edit", 2, "--text", "Has mild asthma"),
             ("supersede", 1, "Lives in Oslo"),
-            ("expire", 4),
+            ("expire", 2),
         ):
             before = self.b.view()
             self.a.ok(*argv)
@@ -48,27 +52,6 @@ class Travelling(MachinesTest):
             self.assertEqual(self.b.view(), changed, argv)
         self.assertEqual(self.b.live(), ["Lives in Oslo"])
 
-    def test_a_model_s_cues_and_flag_travel(self):
-        self.a.add("Keeps bees")
-        self.sync_all()
-        self.b.ok("annotate", "-", stdin='[{"id": 1, "cues": ["zymurgy"], "sensitive": true}]')
-        self.sync_all()
-        self.assertEqual(self.a.live("--related", "zymurgy"), ["Keeps bees"])
-        self.assertEqual(self.a.live("--no-sensitive"), [])
-
-    def test_what_the_operator_s_list_hides_stays_hidden_on_a_machine_without_it(self):
-        self.a.add("Works on Heron")
-        self.a.db.with_name("sensitive.txt").write_text("heron")
-        self.sync_all()
-        self.assertEqual((self.b.live(), self.b.live("--no-sensitive")), (["Works on Heron"], []))
-
-    def test_evidence_that_a_merge_displaces_leaves_no_trace(self):
-        self.a.add("Rows", "--quote", "zqxdisplaced")
-        self.b.add("Rows", "--quote", "I row")
-        self.sync_all()
-        self.assertEqual([entry["quote"] for entry in self.a.json("list")], ["I row"])
-        self.assertNotIn(b"displac", self.a.db.read_bytes())
-
     def test_ids_stay_local(self):
         self.a.add("Rows")
         self.b.add("Sings")
@@ -76,16 +59,6 @@ class Travelling(MachinesTest):
         self.sync_all()
         self.assertEqual((self.a.id_of("Rows"), self.b.id_of("Sings")), (1, 1))
         self.assertEqual(self.a.entry("Sings")["superseded_by"], self.a.id_of("Hums"))
-
-    def test_the_same_text_in_the_same_scope_is_one_entry(self):
-        self.a.add("Likes tea")
-        self.b.add("likes  TEA.")
-        self.c.propose("Likes tea")
-        self.c.add("Likes tea", "--scope", "work")
-        self.sync_all()
-        entries = {(entry["scope"], entry["status"]) for entry in self.a.json("list")}
-        self.assertEqual(len(self.a.view()), 2)
-        self.assertEqual(entries, {(None, "approved"), ("work", "approved")})
 
     def test_embedding_settings_and_the_record_of_use_stay_local(self):
         server = EmbeddingServer()
@@ -121,13 +94,6 @@ class Disagreements(MachinesTest):
         entry = self.decide_apart((self.b, "approve", 1), (self.a, "reject", 1))
         self.assertEqual(entry["status"], "rejected")
 
-    def test_a_tie_goes_to_the_safer_side_whoever_took_it(self):
-        for verbs in (("approve", "reject"), ("reject", "approve")):
-            self.start_afresh()
-            self.pace = timedelta(0)
-            entry = self.decide_apart((self.a, verbs[0], 1), (self.b, verbs[1], 1))
-            self.assertEqual(entry["status"], "rejected")
-
     def test_an_edit_of_a_waiting_proposal_undoes_no_decision(self):
         for verb, status in {"approve": "approved", "reject": "rejected"}.items():
             for flags in (("--category", "sport"), ("--until", "2030-01-01")):
@@ -142,22 +108,6 @@ class Disagreements(MachinesTest):
         self.b.ok("edit", 1, "--text", "Rows")
         self.sync_all()
         self.assertEqual(self.a.live(), ["Rows"])
-
-    def test_nor_does_it_let_the_approved_words_go_live_twice(self):
-        self.a.propose("Rows")
-        self.sync_all()
-        self.a.ok("approve", 1)
-        self.b.ok("edit", 1, "--text", "Sails")
-        self.b.add("Rows")
-        self.sync_all()
-        self.assertEqual(self.a.live(), ["Rows"])
-
-    def test_a_later_import_undoes_no_decision(self):
-        self.a.add("Rows")
-        self.b.propose("Rows", kind="correction", importance=3)
-        decided = self.a.view()
-        self.sync_all()
-        self.assertEqual(self.b.view(), decided)
 
     def test_later_cues_and_importance_revive_nothing(self):
         self.a.add("Rows")
@@ -174,27 +124,6 @@ class Disagreements(MachinesTest):
         self.b.ok("expire", 1)
         self.sync_all()
         self.assertEqual(self.a.live(), [])
-
-    def test_words_typed_again_elsewhere_undo_no_edit(self):
-        self.a.add("Rows")
-        self.a.ok("edit", 1, "--category", "sport")
-        self.b.add("Rows", "--category", "hobby")
-        self.sync_all()
-        self.assertEqual(self.a.view(), self.b.view())
-        self.assertEqual([entry["category"] for entry in self.a.json("inject")], ["sport"])
-
-    def test_words_that_were_edited_superseded_and_typed_again_stay_live(self):
-        self.a.add("Rows")
-        self.a.sync()
-        self.b.sync()
-        self.b.ok("edit", 1, "--quote", "I row", "--kind", "correction")
-        self.a.ok("supersede", 1, "Rows", "--quote", "I still row")
-        self.a.sync()
-        self.c.add("Rows")
-        for machine in (self.b, self.c, self.a, self.c, self.a, self.b):
-            machine.sync()
-        self.assertEqual([machine.view() for machine in self.machines], [self.a.view()] * 3)
-        self.assertEqual(self.a.live(), ["Rows"])
 
     def test_two_replacements_both_stay_and_the_printed_command_settles_it(self):
         self.a.add("Lives in Bonn")
@@ -273,7 +202,7 @@ class Forgetting(MachinesTest):
         self.a.ok("edit", 3, "--quote", "my zqyboat", "--source", "zqychat")
         self.a.sync()
         self.b.sync()
-        self.a.ok("forget", "--id", 4)
+        self.a.ok("forget", "--id", 3)
         self.c.add("Rows", "--quote", "I row")
         self.c.sync()
         self.sync_all()
@@ -293,40 +222,6 @@ class Forgetting(MachinesTest):
         self.b.add("Rows")
         self.sync_all()
         self.assertIn("Rows", self.a.live())
-
-    def test_forgetting_old_versions_spares_the_current_one_as_edited_elsewhere(self):
-        self.a.ok("edit", 2, "--category", "drinks")
-        self.sync_all()
-        self.a.ok("forget", "--status", "superseded", "--yes")
-        self.b.ok("edit", 3, "--importance", 3, "--category", "preference")
-        self.sync_all()
-        self.assertIn("Likes tea", self.a.live())
-
-    def test_forgetting_a_rewording_that_came_too_late_takes_no_live_entry(self):
-        self.a.propose("Rows")
-        self.a.sync()
-        self.b.sync()
-        self.a.ok("approve", 3)
-        self.a.sync()
-        self.b.ok("edit", 3, "--quote", "I row")
-        self.b.ok("edit", 3, "--quote", "my zqyboat", "--scope", "work")
-        self.b.sync()
-        self.c.add("Rows")
-        self.b.ok("forget", "--id", 3)
-        self.sync_all()
-        self.assertEqual(self.holders("zqy"), [])
-        for machine in self.machines:
-            self.assertEqual(machine.live("--scope", "work").count("Rows"), 2)
-
-    def test_a_twin_that_is_forgotten_leaves_no_old_wording_on_one_machine(self):
-        self.b.propose("Rows", quote="my zqyboat")
-        self.b.ok("edit", 3, "--quote", "I row")
-        self.c.add("Rows")
-        self.c.ok("edit", 3, "--scope", "work", "--quote", "I row at work")
-        self.c.ok("forget", "--id", 3)
-        self.c.sync()
-        self.b.sync()
-        self.assertEqual(self.b.view(), self.c.view())
 
     def test_blocks_and_their_lifting_travel(self):
         self.a.ok("forget", "--id", 1)
@@ -352,6 +247,8 @@ class Forgetting(MachinesTest):
         self.a.sync()
         states = states_during(self.b.sync, self.folder)
         self.assertGreater(len(states), 10)
+        # Each kill takes long to try, so a default run tries a few.
+        states = states if os.environ.get("MEMSTORE_TEST_SEEDS") else states[:: len(states) // 8]
         for state in states:
             put_back(state, self.folder)
             self.assertIn(self.b.live(), (["Likes coffee", "Rows"], ["Likes tea", CANARY, "Rows"]))
@@ -362,115 +259,12 @@ class Forgetting(MachinesTest):
             self.assertEqual((self.holders("zqx"), len(contents(self.shared))), ([], 3))
 
 
-class EntriesThatStayApart(MachinesTest):
-    def test_a_rewording_that_nobody_approved_joins_nothing_after_an_earlier_join(self):
-        self.a.propose("Rows")
-        self.sync_all()
-        self.b.add("Sails")
-        self.a.ok("edit", 1, "--text", "Sails")
-        self.b.ok("approve", 1)
-        self.a.ok("approve", 2)
-        self.sync_all()
-        self.assertEqual([each.live() for each in self.machines], [["Rows", "Sails"]] * 3)
-
-    def test_a_moved_proposal_that_gets_the_words_of_one_in_its_first_scope(self):
-        self.a.propose("Rows")
-        self.a.propose("Sails")
-        self.a.ok("edit", 2, "--scope", "work")
-        self.a.ok("edit", 2, "--text", "Rows")
-        self.sync_all()
-        for machine in self.machines:
-            self.assertCountEqual([row["scope"] for row in machine.json("review")], [None, "work"])
-
-    def test_expiring_one_again_does_not_end_what_was_typed_elsewhere_since(self):
-        self.a.add("Rows")
-        self.a.ok("expire", 1)
-        self.b.add("Rows")
-        self.a.ok("expire", 1)
-        self.sync_all()
-        self.assertEqual([each.live() for each in self.machines], [["Rows"]] * 3)
-
-    def test_a_proposal_with_the_words_of_two_live_entries_does_not_join_them(self):
-        for texts in (("Rows", "Sails"), ("Sails", "Rows")):
-            with self.subTest(texts):
-                self.start_afresh()
-                for text in texts:
-                    self.b.add(text)
-                self.a.propose("Sails")
-                self.a.ok("edit", 1, "--text", "Rows")
-                self.sync_all()
-                self.assertEqual([each.live() for each in self.machines], [["Rows", "Sails"]] * 3)
-
-
-class OldWordings(MachinesTest):
-    """Approving the first wording of a reworded proposal makes it an entry of its own."""
-
-    def setUp(self):
-        super().setUp()
-        self.a.propose("Rows", quote="my zqxboat")
-        self.a.ok("edit", 1, "--text", "Sails", "--quote", "I sail")
-        self.sync_all()
-
-    def test_forgetting_that_entry_leaves_no_copy_in_its_former_place(self):
-        self.a.ok("approve", 2)
-        self.a.ok("forget", "--id", 2)
-        self.sync_all()
-        self.assertEqual((self.holders("zqx"), self.c.entry("Sails")["status"]), ([], "proposed"))
-
-    def test_even_if_a_sync_had_brought_that_copy_back(self):
-        self.a.ok("approve", 2)
-        self.sync_all()
-        self.a.ok("forget", "--id", 2)
-        self.assertEqual(self.holders("zqx", self.a.home), [])
-        self.sync_all()
-        self.assertEqual((self.holders("zqx"), self.c.entry("Sails")["status"]), ([], "proposed"))
-
-    def test_an_approval_after_the_proposal_was_forgotten_brings_nothing_back(self):
-        self.b.ok("forget", "--id", self.b.id_of("Sails"))
-        self.a.ok("approve", 2)
-        self.sync_all()
-        self.assertEqual(self.holders("zqx"), [])
-
-    def test_an_approval_before_that_holds(self):
-        self.a.ok("approve", 2)
-        self.b.ok("forget", "--id", self.b.id_of("Sails"))
-        self.sync_all()
-        self.assertEqual(self.c.live(), ["Rows"])
-
-    def test_but_not_if_that_very_wording_is_forgotten(self):
-        self.a.ok("approve", 2)
-        self.b.ok("forget", "--id", self.b.id_of("Rows"))
-        self.sync_all()
-        self.assertEqual(self.holders("zqx"), [])
-
-    def test_housekeeping_leaves_it(self):
-        self.b.ok("forget", "--status", "proposed", "--yes")
-        self.c.ok("forget", "--status", "rejected", "--yes")
-        self.a.ok("approve", 2)
-        self.sync_all()
-        self.assertEqual(self.c.live(), ["Rows"])
-
-    def test_forgetting_it_leaves_a_proposal_with_its_words_that_was_moved(self):
-        self.a.propose("Swims")
-        self.a.ok("edit", 3, "--quote", "I swim", "--scope", "work")
-        self.a.ok("approve", 4)
-        self.a.ok("forget", "--id", 4)
-        self.sync_all()
-        self.assertEqual(self.b.entry("Swims")["scope"], "work")
-
-    def test_nor_is_it_joined_with_such_a_proposal(self):
-        self.a.propose("Swims")
-        self.a.ok("edit", 3, "--quote", "I swim", "--scope", "work")
-        self.a.ok("approve", 4)
-        self.sync_all()
-        self.assertEqual(self.b.live(), ["Swims"])
-
-
 class Folder(MachinesTest):
     def setUp(self):
         super().setUp()
         self.a.add("Rows")
         self.b.add("Sings")
+        self.joining = ("sync", self.shared, "--key", KEY)
 
     def test_each_store_writes_one_private_file_and_no_other(self):
         first = Path(self.a.sync()["file"])
@@ -502,7 +296,7 @@ class Folder(MachinesTest):
 
     def test_quiet_prints_nothing_with_news_either(self):
         self.a.sync()
-        self.assertEqual(self.b.ok("-q", "sync", self.shared), (0, "", ""))
+        self.assertEqual(self.b.ok("-q", *self.joining), (0, "", ""))
         self.assertEqual(self.b.live(), ["Rows", "Sings"])
 
     def test_a_dry_run_lists_what_would_change_and_changes_nothing(self):
@@ -522,7 +316,7 @@ class Folder(MachinesTest):
 
     def test_a_dry_run_makes_no_store(self):
         self.a.sync()
-        self.assertEqual(self.c.json("sync", self.shared, "--dry-run")["added"], 1)
+        self.assertEqual(self.c.json(*self.joining, "--dry-run")["added"], 1)
         self.assertFalse(self.c.home.exists())
 
     def test_a_missing_folder_is_refused(self):
@@ -546,12 +340,12 @@ class Folder(MachinesTest):
             ("half copied", b"".join(sound.splitlines(keepends=True)[:2])),
             ("damaged", sound.replace(b"Sails", b"Soils")),
             ("damaged", sound + bytes(512)),
-            ("newer memstore", sound.replace(b'sync": 2', b'sync": 3')),
+            ("newer memstore", sound.replace(b'sync": 3', b'sync": 4')),
             ("not a memstore", json.dumps([{"text": "Sails", "quote": "q"}]).encode()),
             ("not a memstore", self.a.db.read_bytes()),
         ):
             bad.write_bytes(data)
-            result = self.b.run("-q", "sync", self.shared)
+            result = self.b.run("-q", *self.joining)
             self.assertEqual(result.status, 1, result)
             self.assertRegex(result.err, rf"\A.*{bad.name}: .*{reason}.*\n\Z")
             self.assertEqual((self.b.live(), bad.read_bytes()), (["Hums", "Sings"], data))

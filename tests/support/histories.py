@@ -33,7 +33,6 @@ from tests.support.sync_rules import (
     Unblock,
     When,
     Words,
-    winners,
 )
 
 START = datetime(2026, 3, 1, tzinfo=timezone.utc)
@@ -109,6 +108,7 @@ class Machine:
         self.file = None
         self.knows = Knowledge({})
         self.rows = {}  # What `list` showed last, by uid.
+        self.listed = b"", {}
         self.heard = 1  # A bit for each command that it has surely heard of.
         self.sends_all = False
         # Each value that an entry has had here, and so may have in a snapshot, with the uid.
@@ -150,9 +150,8 @@ class Machine:
         ]
 
     def files(self):
-        snapshots = Path(self.db + ".snapshots")
-        files = [*filter(Path.is_file, Path(self.home).iterdir()), *snapshots.glob("*")]
-        return [*files, Path(self.file)] if self.file else files
+        files = [os.path.join(top, name) for top, _, names in os.walk(self.home) for name in names]
+        return [*files, self.file] if self.file else files
 
 
 class History:
@@ -229,10 +228,15 @@ class History:
         return json.loads(result.out)
 
     def listing(self, machine):
-        rows = self.ask(machine, "list")
-        with contextlib.closing(sqlite3.connect(machine.db)) as db:
-            uids = dict(db.execute("SELECT id, uid FROM entries"))
-        return {uids[row["id"]]: row for row in rows}
+        """A store whose bytes have not changed need not be asked again."""
+        with open(machine.db, "rb") as file:
+            data = file.read()
+        if data != machine.listed[0]:
+            rows = self.ask(machine, "list")
+            with contextlib.closing(sqlite3.connect(machine.db)) as db:
+                uids = dict(db.execute("SELECT id, uid FROM entries"))
+            machine.listed = data, {uids[row["id"]]: row for row in rows}
+        return machine.listed[1]
 
     # Judging a store.
 
@@ -296,7 +300,7 @@ class History:
                     heard &= change.when.past | 1 << change.when.number
                 machine.heard |= heard
         for forget in machine.knows.forgets:
-            if forget.texts or forget.source:
+            if forget.is_sure and (forget.texts or forget.source):
                 machine.heard |= forget.when.past | 1 << forget.when.number
 
     def done(self, machine, rows=None):
@@ -319,7 +323,7 @@ class History:
     def judge_bytes(self, machine):
         """Its store, snapshots and sync file hold nothing but what its entries have said here."""
         dead = {g.uid for g in machine.knows.graves if g.is_sure and not g.unless} | machine.erased
-        sources = {f.source for f in machine.knows.forgets if not self.is_given_since(f)}
+        sources = {f.source for f in machine.knows.forgets if self.is_source_gone(f)}
         allowed = [
             value
             for uid, name, value in machine.has_held
@@ -328,15 +332,20 @@ class History:
         files = machine.files()
         allowed = tokens_in(allowed) | tokens_in(list(machine.rows.values()))
         for path in files:
-            found = tokens_in(path.read_bytes()) - allowed
-            require(not found, "a file holds words that it must not", path.name, found)
+            with open(path, "rb") as file:
+                found = tokens_in(file.read()) - allowed
+            require(not found, "a file holds words that it must not", path, found)
         self.seen["files whose bytes were read"] += len(files)
 
-    def is_given_since(self, forget):
-        """Whether the forgotten source may rightly have come into use again."""
-        return not forget.source or any(
-            source == forget.source and not when.before(forget.when)
-            for source, when in self.sources_given
+    def is_source_gone(self, forget):
+        """Whether it forgot a source which cannot rightly have come into use again."""
+        return (
+            forget.is_sure
+            and forget.source
+            and all(
+                source != forget.source or when.before(forget.when)
+                for source, when in self.sources_given
+            )
         )
 
     def use_source(self, source):
@@ -456,7 +465,7 @@ class History:
         counts = self.give(machine, "propose", "-", stdin=stdin)
         knows, words = machine.knows, Words(text, quote, source)
         blocks = [f for f in knows.forgets if text in f.possible_texts or source == f.source]
-        standing = [f for f in blocks if not knows.may_be_lifted(f)]
+        standing = [f for f in blocks if f.is_sure and not knows.may_be_lifted(f)]
         first = self.imported.get((words, scope))
         if counts["proposed"]:
             is_blocked = any(text in f.texts or source == f.source for f in standing)
@@ -592,10 +601,9 @@ class History:
             names = [n for n in ("status", "importance", "superseded") if decided[uid][n] != old[n]]
             self.change(machine, [uid], **{name: old[name] for name in names})
             copy = machine.copies[uid]
-            if "status" in names:  # It is as if nobody had decided.
+            if "status" in names:  # Its words are again ones that nobody approved.
                 words = frozenset(c._replace(approval=None) for c in copy.fields["words"])
-                copy = copy.having(words=words)._replace(kept=frozenset(), was_rejected=False)
-                machine.put(uid, copy)
+                machine.put(uid, copy.having(words=words))
             else:
                 self.keep(machine, uid)
 
@@ -672,7 +680,7 @@ class History:
 
     def unblock(self, machine):
         self.give(machine, "unblock", "--all")
-        unblock = Unblock(self.now, frozenset(forget.when for forget in machine.knows.forgets))
+        unblock = Unblock(self.now, frozenset(f.when for f in machine.knows.forgets if f.is_sure))
         machine.knows = machine.knows._replace(unblocks=machine.knows.unblocks | {unblock})
         self.done(machine)
 
@@ -748,6 +756,8 @@ class History:
         if result["snapshot"]:
             self.backups += ((result["snapshot"], machine.knows, machine.name),)
         machine.knows = knows.told_of(machine.knows)
+        if snapshot_of:  # A scrub also tells a snapshot what its store has forgotten since.
+            machine.knows = machine.knows.told_of(snapshot_of.knows.as_hearsay())
         machine.rows, machine.was_restored = {}, True
         scrubbed = snapshot_of.knows.told_of(snapshot_of.unblocked) if snapshot_of else None
 

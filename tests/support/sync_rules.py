@@ -110,7 +110,7 @@ class Grave(NamedTuple):
 
     def is_unchanged(self, copy, name):
         if name == "kept":
-            is_newly_rejected = copy.was_rejected and copy["status"] != self.copy["status"]
+            is_newly_rejected = copy.was_rejected and not self.copy.was_rejected
             return never_later(copy.kept, self.copy.kept) and not is_newly_rejected
         pairs = ((new, old) for new in copy.fields[name] for old in self.copy.fields[name])
         return all(new == old or old.beats(new) for new, old in pairs)
@@ -131,6 +131,7 @@ class Forget(NamedTuple):
     # The same, for all that the store may still have had of earlier wordings and in snapshots.
     possible_texts: frozenset
     possible_twins: frozenset
+    is_sure: bool = True
 
     def takes(self, copy, *, surely, is_lifted):
         """It spares what the operator typed or approved later, or imported after `unblock`."""
@@ -150,7 +151,7 @@ class Forget(NamedTuple):
 
         texts = self.texts if surely else self.possible_texts
         twins = self.twins if surely else self.possible_twins
-        if is_lifted and not is_older(*copy.stored):
+        if (surely and not self.is_sure) or (is_lifted and not is_older(*copy.stored)):
             return False
         pairs = ((w, s) for w in copy.fields["words"] for s in copy.fields["scope"])
         return (all if surely else any)(hits(*pair) for pair in pairs)
@@ -175,6 +176,15 @@ class Knowledge(NamedTuple):
         graves = self.graves + tuple(grave for grave in other.graves if id(grave) not in known)
         return Knowledge(
             self.copies, graves, self.forgets | other.forgets, self.unblocks | other.unblocks
+        )
+
+    def as_hearsay(self):
+        """For a store that may or may not have been told of it."""
+        return Knowledge(
+            {},
+            tuple(grave._replace(is_sure=False) for grave in self.graves),
+            frozenset(forget._replace(is_sure=False) for forget in self.forgets),
+            frozenset(unblock._replace(lifted=frozenset()) for unblock in self.unblocks),
         )
 
     def may_be_lifted(self, forget):
