@@ -2633,7 +2633,7 @@ class Store:
         return tick
 
     def screened(self, entry: Entry) -> Entry:
-        flag = self.flags(entry._replace(screened=0))
+        flag = self.flags(entry)
         return entry._replace(sensitive=int(flag), screened=0 if flag else SCREEN_VERSION)
 
     def put(self, entry: Entry, table: str = "entries", **columns: Any) -> int:
@@ -2642,11 +2642,12 @@ class Store:
 
     def save(self, entry: Entry, action: str, before: Entry | None = None) -> Entry:
         """Store a new entry, or a change to `before`. Wordings, log and index follow from here."""
-        if not before or (before.words, before.ties) != (entry.words, entry.ties):
-            entry = self.screened(entry)
         if not before:
+            entry = self.screened(entry)
             entry = entry._replace(id=self.put(entry))
         else:
+            if (before.words, before.ties) != (entry.words, entry.ties):
+                entry = self.screened(entry._replace(screened=0))
             changes = differences(before, entry)
             self.update(entry.id, fingerprint=fingerprint(entry.text), **changes)
             if changes.keys().isdisjoint(PUBLIC_FIELDS):
@@ -4816,7 +4817,8 @@ class Contents:
         key, sends_all = store.setting("sync_key") or "", store.setting("sync_sensitive")
         records = []
         for entry in entries:
-            record = differences(blank, entry.relinked(uids, id=0, screened=0))
+            screened = 0 if entry.sensitive else entry.screened  # It spares the others that work.
+            record = differences(blank, entry.relinked(uids, id=0, screened=screened))
             if entry.is_withheld and not sends_all:
                 record = {name: record[name] for name in record if name not in PRIVATE_FIELDS}
                 record["withheld"] = cls.words_hash(entry, key)
