@@ -149,7 +149,7 @@ def read_only_folder(folder, origin):
     db.chmod(0o444)
     db.parent.chmod(0o555)
     # Root may write anywhere, so the child gives that up once its modules are loaded.
-    script = f"""import hashlib, json, memstore, os, shlex, signal, sys, unicodedata
+    script = f"""import hashlib, hmac, json, memstore, os, shlex, signal, sys, unicodedata
 if os.getuid() == 0: os.setuid({NOBODY})
 sys.exit(memstore.main())"""
     results = [

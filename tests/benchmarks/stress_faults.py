@@ -25,9 +25,10 @@ from tests.benchmarks.stress_support import (
     prepare,
     split_input,
     state,
+    sync,
 )
 from tests.support.assistants import prompt_event, start_event
-from tests.support.formats import frozen_store
+from tests.support.formats import FORMATS, frozen_store
 from tests.support.machines import contents
 from tests.support.store import proposal, run, tool_call
 
@@ -44,6 +45,7 @@ class World:
         self.db = self.folder / "store" / "memstore.db"
         self.shared, self.home = self.folder / "shared", self.folder / "home"
         self.peer = folder / "peer" / "memstore.db"
+        self.double = folder / "double" / "memstore.db"
         self.shared.mkdir(parents=True)
 
     def add_facts(self):
@@ -58,7 +60,18 @@ class World:
         entries = state(self.db, FIELDS) if self.db.exists() else []
         files = {**contents(self.shared), **contents(self.home)}
         finished = {path: data for path, data in files.items() if path.suffix != ".partial"}
-        return View(entries, [state(copy, FIELDS) for copy in self.copies()], finished)
+        # A run that is killed after its snapshot leaves that, and the retry takes one more alike.
+        copies = [held for held, _ in groupby(map(self.peek, self.copies()))]
+        return View(entries, copies, finished)
+
+    def peek(self, copy):
+        """To open a snapshot of an earlier format would migrate it, so this opens a double."""
+        shutil.rmtree(self.double.parent, ignore_errors=True)
+        self.double.parent.mkdir()
+        for suffix in ("", "-journal"):
+            if os.path.exists(f"{copy}{suffix}"):
+                shutil.copy(f"{copy}{suffix}", f"{self.double}{suffix}")
+        return state(self.double, FIELDS) if is_sound(self.double) else None
 
     def traced(self, argv, *options):
         fresh_copy(self.saved, self.folder)
@@ -92,26 +105,26 @@ def sync_with_news_and_a_forget(world):
     prepare(world.db, "add", f"Owns {CANARY}", "--source", "regret")
     prepare(world.db, "backup")
     for db in (world.db, peer):
-        prepare(db, "sync", world.shared)
-    for argv in (["forget", "--source", "regret"], ["add", "Plays chess"], ["sync", world.shared]):
+        prepare(db, *sync(world.shared))
+    for argv in (["forget", "--source", "regret"], ["add", "Plays chess"], sync(world.shared)):
         prepare(peer, *argv)
-    return Work(["sync", world.shared])
+    return Work(sync(world.shared))
 
 
-def merge_of_edits_twins_and_housekeeping(world):
+def merge_of_edits_and_housekeeping(world):
     """The peer clears its queue, which holds one proposal that was approved here meanwhile."""
     world.add_facts()
     queue = [proposal("Keeps bees"), proposal(f"Owns {CANARY}")]
     prepare(world.db, "propose", "-", stdin=json.dumps(queue))
     for db in (world.db, world.peer):
-        prepare(db, "sync", world.shared)
+        prepare(db, *sync(world.shared))
         prepare(db, "add", "Plays chess")
     prepare(world.db, "approve", 3)
     prepare(world.db, "edit", 1, "--importance", 3)
     prepare(world.peer, "edit", 1, "--text", "Rows on Mondays")
     prepare(world.peer, "forget", "--status", "proposed", "--yes")
-    prepare(world.peer, "sync", world.shared)
-    return Work(["sync", world.shared])
+    prepare(world.peer, *sync(world.shared))
+    return Work(sync(world.shared))
 
 
 def forget_in_two_sync_files(world):
@@ -119,7 +132,7 @@ def forget_in_two_sync_files(world):
     prepare(world.db, "add", f"Owns {CANARY}", "--source", "regret")
     for name in ("cloud", "stick"):
         (world.shared / name).mkdir()
-        prepare(world.db, "sync", world.shared / name)
+        prepare(world.db, *sync(world.shared / name))
     return Work(["forget", "--source", "regret"])
 
 
@@ -141,9 +154,9 @@ def annotate_in_two_batches(world):
     return Work(["annotate", "--limit", 1, "--command", ANSWER], saves_in_steps=True)
 
 
-def edit_to_a_new_version(world):
+def edit(world):
     world.add_facts()
-    return Work(["edit", 1, "--text", "Rows on Mondays", "--importance", 3], can_be_repeated=False)
+    return Work(["edit", 1, "--text", "Rows on Mondays", "--importance", 3])
 
 
 def setup(world):
@@ -169,19 +182,26 @@ def backup_to_a_file(world):
     return Work(["backup", world.folder / "copy.db"], can_be_repeated=False)
 
 
-def migration_from_format_1(world):
-    frozen_store("1", world.db)
+def migration(world, name):
+    frozen_store(name, world.db)
     return Work(["inject"])
+
+
+def migration_from_format_1(world):
+    return migration(world, "1")
 
 
 def migration_from_format_2(world):
-    frozen_store("2", world.db)
-    return Work(["inject"])
+    return migration(world, "2-both")
 
 
-def migration_of_a_synced_store(world):
-    frozen_store("2-both", world.db)
-    return Work(["inject"])
+def migration_from_format_3(world):
+    return migration(world, "3-laptop")
+
+
+def restore_of_a_sync_file(world):
+    world.add_facts()
+    return Work(["restore", FORMATS / "3.sync"], can_be_repeated=False)
 
 
 def writes_in(trace):
@@ -227,7 +247,7 @@ def damage(world, work, found, before, after):
         yield "a copy is not whole"
     if len(found.copies) < len(before.copies):
         yield "a snapshot is lost"
-    if not all(map(is_sound, world.folder.rglob("*.db"))):
+    if None in found.copies or not is_sound(world.db):
         yield "check fails"
     for path in {*found.files, *before.files, *after.files}:
         if found.files.get(path) not in (before.files.get(path), after.files.get(path)):
@@ -302,19 +322,20 @@ def fault_at_writes(folder, arrange, stride):
 
 ARRANGEMENTS = (
     sync_with_news_and_a_forget,
-    merge_of_edits_twins_and_housekeeping,
+    merge_of_edits_and_housekeeping,
     forget_in_two_sync_files,
     keep_that_replaces_an_entry,
     daily_snapshot,
     annotate_in_two_batches,
-    edit_to_a_new_version,
+    edit,
     setup,
     setup_remove,
     backup_with_rotation,
     backup_to_a_file,
     migration_from_format_1,
     migration_from_format_2,
-    migration_of_a_synced_store,
+    migration_from_format_3,
+    restore_of_a_sync_file,
 )
 
 

@@ -17,14 +17,16 @@ from tests.benchmarks.stress_support import (
     processor_seconds,
     state,
 )
+from tests.support.machines import KEY
 
 MEGABYTES, SECONDS = 400, 10
 STDIN, SYNC_FILE, RECORD = "input", "shared/memstore-other.jsonl", "memstore.db.sent"
-SETTINGS, LEDGER = "home/.claude.json", "home/.claude/.memstore-setup.json"
+SETTINGS = "home/.claude.json"
 EVENT = b'{"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": "tea"'
 PROPOSAL = b'{"text": "Keeps bees", "quote": "my bees", "cues": '
+SECTION = b'{"text": "Rules:\\n- one", "quote": "'
 ENTRY = b'{"quote": "q", "created": "2026-01-01T00:00:00Z", "status": "approved", "text": "'
-HOOK, ANNOTATE, SYNC = " ".join(stress_support.HOOK), "annotate -", "sync shared"
+HOOK, ANNOTATE, SYNC = " ".join(stress_support.HOOK), "annotate -", f"sync shared --key {KEY}"
 SETUP = "setup claude-code"
 TOOL = b'{"hook_event_name": "PreToolUse", "session_id": "one", "tool_name": "%s", "tool_input": '
 # Each of these would take a matcher that backtracks, or writes out every choice, for ever.
@@ -49,10 +51,14 @@ class Input(NamedTuple):
 
 
 def sync_header(checksum):
-    return json.dumps({"memstore_sync": 2, "checksum": checksum}).encode() + b"\n"
+    return (
+        json.dumps({"memstore_sync": 3, "checksum": checksum, "signature": "0" * 64}).encode()
+        + b"\n"
+    )
 
 
-def signed(*parts):
+def forged(*parts):
+    """With a right checksum and a wrong signature, as only a stranger's file has."""
     return Input(*parts, has_checksum=True)
 
 
@@ -71,6 +77,7 @@ CASES = (
     ("a file", Input(b" ", 300), STDIN, f"propose {STDIN}", 2),
     ("proposals on stdin", Input(b" ", 300), STDIN, "propose -", 2),
     ("deep nesting", Input(b"[", 50), STDIN, f"propose {STDIN}", 2),
+    ("a section", Input(b"a\\n", 0.018, SECTION, b'"}'), STDIN, "propose -", 0),
     ("a prompt", Input(b"a b ", 300), STDIN, "inject --related -", 0),
     ("an MCP line", Input(b"x", 300), STDIN, "mcp", 0),
     ("a blank event", Input(b" ", 300), STDIN, "hook", 1),
@@ -111,21 +118,21 @@ CASES = (
     ("a statement of many lines", Input("é\n".encode(), 50), STDIN, "add -", 2),
     ("a stranger's file", Input(b"x", 300), SYNC_FILE, SYNC, 1),
     ("a damaged sync file", Input(b"x", 300, sync_header("0" * 32)), SYNC_FILE, SYNC, 1),
-    ("a sync file of empty lines", signed(b"\n", 50), SYNC_FILE, SYNC, 1),
-    ("a nested sync file", signed(b"[", 50), SYNC_FILE, SYNC, 1),
-    ("a synced statement", signed(b"word ", 20, ENTRY, b'"}\n'), SYNC_FILE, SYNC, 1),
+    ("a sync file of empty lines", forged(b"\n", 50), SYNC_FILE, SYNC, 1),
+    ("a nested sync file", forged(b"[", 50), SYNC_FILE, SYNC, 1),
+    ("a synced statement", forged(b"word ", 20, ENTRY, b'"}\n'), SYNC_FILE, SYNC, 1),
     (
         "synced cues",
-        signed(b"hive\\n", 20, ENTRY + b'Bees", "cues": "', b'"}\n'),
+        forged(b"hive\\n", 20, ENTRY + b'Bees", "cues": "', b'"}\n'),
         SYNC_FILE,
         SYNC,
         1,
     ),
+    ("a sync file to restore", forged(b"\n", 50), SYNC_FILE, f"restore {SYNC_FILE}", 2),
     ("blank settings", Input(b" ", 300), SETTINGS, SETUP, 2),
     ("nested settings", Input(b'{"a":', 50), SETTINGS, SETUP, 2),
     ("many settings", Input(b"{}", 50), SETTINGS, SETUP, 2),
     ("valid settings", Input(b'"%s",' % (b"x" * 99), 20, b'{"a": [', b"1]}"), SETTINGS, SETUP, 0),
-    ("an old setup's ledger", Input(b"[", 50), LEDGER, SETUP, 2),
     ("a record", Input(b"1700000000 hook 1f 1 1,2\n", 300), RECORD, HOOK, 0),
     ("a record", Input(b"1700000000 hook 1f 1 1,2\n", 300), RECORD, "log --sent", 0),
     ("a record without lines", Input(b"1", 300), RECORD, "inject --brief --record", 0),

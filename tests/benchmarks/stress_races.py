@@ -23,6 +23,7 @@ from tests.benchmarks.stress_support import (
     side_by_side,
     split_input,
     state,
+    sync,
 )
 from tests.support.assistants import prompt_event, start_event, stop_event, tool_event
 from tests.support.machines import contents
@@ -72,17 +73,17 @@ def expect_kept_and_forgotten(name, db, acknowledged):
 def racing_sync(folder):
     db, peer, shared = store_with_regrets(folder), folder / "peer" / "memstore.db", folder / "sync"
     shared.mkdir()
-    own_file = prepare(db, "sync", shared)["file"]
-    prepare(peer, "sync", shared)
+    own_file = prepare(db, *sync(shared))["file"]
+    prepare(peer, *sync(shared))
     prepare(peer, "backup")
-    syncs = [[(store, "sync", shared)] * 6 for store in (db, db, peer, peer)]
+    syncs = [[(store, *sync(shared))] * 6 for store in (db, db, peer, peer)]
     done = race("sync", [*crowd(db), *writers(peer, "Remote"), *syncs])
     expect(not holding_canary(db.parent), "no sync brings forgotten text back")
-    prepare(db, "sync", shared)
+    prepare(db, *sync(shared))
     left = [name for name in holding_canary(shared) if own_file.endswith(name)]
     expect(not left, "one sync clears the store's own file")
     for store in (peer, db):
-        prepare(store, "sync", shared)
+        prepare(store, *sync(shared))
         expect_kept_and_forgotten("sync", store, done)
     expect(not holding_canary(shared) + partials(shared), "the shared folder ends clean")
 
@@ -120,10 +121,13 @@ def racing_edit(folder):
         for editor in range(3)
     ]
     doomed = [(db, "edit", n, "--text", f"{CANARY}{n} reworded") for n in reversed(REGRETS)]
-    done = race("edit", [*crowd(db), *rivals, doomed], may_refuse=("superseded", "no entry"))
-    won = [argv for argv, _ in done if argv[0] == "edit" and argv[1] in contested]
-    expect(sorted(argv[1] for argv in won) == contested, f"one edit of each entry wins: {won}")
-    expect_kept_and_forgotten("edit", db, done + [(("add", argv[3]), None) for argv in won])
+    done = race("edit", [*crowd(db), *rivals, doomed], may_refuse=["no entry"])
+    for number in contested:
+        entry = prepare(db, "show", number)
+        wordings = {f"Wording {number} by {editor}" for editor in range(3)}
+        is_whole = entry["text"] in wordings and wordings <= {entry["text"], *entry["wordings"]}
+        expect(is_whole, f"one edit of each entry stands, and the others are on record: {entry}")
+    expect_kept_and_forgotten("edit", db, done)
 
 
 @contextlib.contextmanager
@@ -166,7 +170,7 @@ def answers_to(done, event):
 
 
 def racing_decisions(folder):
-    """Two conversations keep each proposal and one drops it. The last is being forgotten."""
+    """Each code is kept twice and dropped once. The last proposal is being forgotten."""
     db = store_with_regrets(folder)
     items = [proposal(f"Owns {n} hives") for n in range(5)]
     items.append(proposal(f"{CANARY} waits", source_id="regret-3"))
@@ -191,7 +195,8 @@ def racing_decisions(folder):
     for wish in wishes:
         expect(entries.count((wish, "proposed")) == 1, f"{wish} is queued once")
     notices = "".join(answers_to(done, stop_event("two")))
-    expect(all(notices.count(text) <= 1 for text, _ in entries), f"each is shown once: {notices}")
+    offers = [notices.count(f"- {text}") for text, _ in entries]
+    expect(max(offers) <= 1, f"each is offered once: {notices}")
     prompts = [result.out for argv, result in done if b"UserPromptSubmit" in split_input(argv)[1]]
     expect(all('"block"' in answer for answer in prompts), "no decision reaches the model")
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests import home_variables
 from tests.support.assistants import SETUP_FLAGS, stop_event
-from tests.support.machines import contents
+from tests.support.machines import KEY, contents
 from tests.support.store import IMPORTED_PROGRAM, Result, run
 
 CANARY = "zqxcanary"  # Three letters would turn up by chance among the hashes of blocks.
@@ -42,6 +42,11 @@ def command(db, *argv):
     return [str(word) for word in (*IMPORTED_PROGRAM, "-q", "--db", db, *argv)]
 
 
+def sync(folder):
+    """The arguments of a sync, with the key that all of a trial's stores have."""
+    return "sync", folder, "--key", KEY
+
+
 def hook(event):
     """The arguments of the hook that `setup` writes. Bytes among arguments stand for stdin."""
     return (*HOOK, event.encode())
@@ -52,9 +57,9 @@ def split_input(argv):
     return words, b"".join(word for word in argv if isinstance(word, bytes))
 
 
-def codes_shown(db):
+def codes_shown(db, session="one"):
     """The next proposals that the end of a turn shows, as the code of each text."""
-    notice = prepare(db, *HOOK, stdin=stop_event())["systemMessage"]
+    notice = prepare(db, *HOOK, stdin=stop_event(session))["systemMessage"]
     offers = re.findall(r"keep (\w+) or drop .*\n- (.*) \[inferred\]", notice)
     return {text: code for code, text in offers}
 

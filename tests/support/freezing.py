@@ -28,7 +28,7 @@ PROPOSALS = [
     proposal("Plays the tuba", source_id="chat-4"),
     proposal("Whistles", source_id="chat-5"),
 ]
-# A line is a call, half an hour after the one before. "#WORD" is the id of the entry with that word.
+# A line is a call, half an hour after the one before. "#WORD" is the id of the entry with it.
 SCRIPT = """
 add 'Operator runs Debian 12' --cues 'apt, kernel' --category profile --from 2026-01-01 --until 9y
 edit #Debian --text 'Operator runs Debian 13'
@@ -129,7 +129,7 @@ class Story:
             self.moment += timedelta(minutes=30)
             argv = list(map(self.word, shlex.split(line)))
             self.last_answer = self.run(*argv, stdin=self.stdin(name))
-        # A snapshot that can't be scrubbed leaves the scrub owed, and what --no-block leaves for it.
+        # A snapshot that can't be scrubbed keeps the scrub owed, and the passing blocks with it.
         Path(f"{self.db}.snapshots", "ruined.db").write_text("ruined" * 999)
         self.run("forget", "--id", self.json("add", "Juggles")["id"], "--no-block", status=2)
 
