@@ -1,7 +1,9 @@
 """Dates, validity, the log, and the two questions about the past."""
 
+import unittest
+
 from tests.support.samples import SPELLINGS
-from tests.support.store import StoreTest, proposal
+from tests.support.store import StoreTest, on_windows, proposal
 
 
 class Dates(StoreTest):
@@ -46,7 +48,7 @@ class LocalTime(StoreTest):
     def test_a_typed_time_is_local_unless_it_names_a_zone(self):
         for typed, stored in {
             "2026-01-20T17:00": "2026-01-21T01:00:00Z",
-            "20 July 2026 5:00 pm": "2026-07-21T00:00:00Z",
+            "20 Feb 2026 5:00 pm": "2026-02-21T01:00:00Z",
             "2026-01-20T00:00": "2026-01-20T08:00:00Z",
             "2026-01-20T17:00Z": "2026-01-20T17:00:00Z",
             "2026-01-20T17:00+02:00": "2026-01-20T15:00:00Z",
@@ -55,15 +57,19 @@ class LocalTime(StoreTest):
                 entry = self.json("add", typed, "--scope", flag[2:], flag, typed)
                 self.assertEqual(entry["valid_" + flag[2:]], stored)
 
-    def test_a_day_starts_at_local_midnight_in_any_zone(self):
-        for zone, start, end in (
-            ("PST8PDT", "2026-03-08T08:00:00Z", "2026-03-09T07:00:00Z"),  # The clocks change.
-            ("IST-5:30", "2026-03-07T18:30:00Z", "2026-03-08T18:30:00Z"),
-        ):
-            self.set_time_zone(zone)
-            entry = self.json("add", zone, "--from", "2026-03-08", "--until", "2026-03-08")
-            self.assertEqual((entry["valid_from"], entry["valid_until"]), (start, end))
-            self.assertIn("from 2026-03-08, until 2026-03-08", self.ok("list", zone).out)
+    def assert_day_lasts(self, day, start, end):
+        entry = self.json("add", "In town", "--from", day, "--until", day)
+        self.assertEqual((entry["valid_from"], entry["valid_until"]), (start, end))
+        self.assertIn(f"from {day}, until {day}", self.ok("list").out)
+
+    def test_a_day_starts_at_local_midnight_east_of_greenwich_too(self):
+        self.set_time_zone("IST-5:30")
+        self.assert_day_lasts("2026-03-08", "2026-03-07T18:30:00Z", "2026-03-08T18:30:00Z")
+
+    @unittest.skipIf(on_windows, "Wine takes no summer time from TZ")
+    def test_the_day_on_which_the_clocks_change_is_shorter(self):
+        self.set_time_zone("PST8PDT,M3.2.0,M11.1.0")
+        self.assert_day_lasts("2026-03-08", "2026-03-08T08:00:00Z", "2026-03-09T07:00:00Z")
 
     def test_filters_go_by_the_local_day(self):
         self.add("Rows")
