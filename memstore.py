@@ -9961,6 +9961,7 @@ def run_sync(call: Call) -> int:
         sync.merge()
         if for_real:
             sync.write()
+            call.saved |= sync.is_due  # The file stays, even if the commit fails.
     call.saved = for_real
     failures = call.finish_forgetting() if for_real else []
     holding = sync.files_with_forgotten_text()
