@@ -3207,10 +3207,7 @@ class Projects:
         """If `new` stands for a project already, the two become one."""
         stamp, bindings = self.store.tick(), self.standing_for(old) + self.standing_for(new)
         self.write(binding._replace(scope=new, stamp=stamp) for binding in bindings)
-        moved = list(self.store.select(in_scopes=spellings(old)))
         self.translate(dict.fromkeys(spellings(old), new))
-        for entry in moved:  # A scope that stands for nothing can travel only with its entries.
-            self.store.update(entry.id, stamps=entry.stamped(scope=stamp).stamps)
 
     @staticmethod
     def grouped(tables: list[list[Binding]]) -> list[list[Binding]]:
@@ -3252,8 +3249,11 @@ class Projects:
         return names
 
     def translate(self, names: dict[str, str]) -> None:
-        """Entries stay in their projects, so this is no change to them, and has no stamp."""
+        """Stamps grow by one: the new name outranks the old one, and not a move made elsewhere."""
         if renamed := [pair for pair in names.items() if pair[0] != pair[1]]:
+            for entry in list(self.store.select(in_scopes=[old for old, _ in renamed])):
+                stamps = entry.stamped(scope=entry.stamp("scope") + 1).stamps
+                self.store.update(entry.id, stamps=stamps)
             cases = "WHEN ? THEN ? " * len(renamed)
             for table in ("entries", "wordings"):
                 sql = f"UPDATE {table} SET scope = CASE scope {cases} ELSE scope END"
