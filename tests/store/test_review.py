@@ -91,6 +91,10 @@ class AnswersByLine(StoreTest):
         self.assertIn("entry 1 already says that", shown)
         self.assertEqual(self.states(), before)
 
+    def test_a_stream_of_wrong_answers_ends_it(self):
+        shown = self.ok("review", "-i", stdin="y\n" * 10_000 + "a\n").out
+        self.assertIn("0 approved, 0 rejected, 6 still waiting", shown)
+
     def test_an_entry_just_approved_counts_as_close(self):
         self.propose(
             proposal("Drives a red van", source_id="s"), proposal("Drives a van", source_id="s")
