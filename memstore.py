@@ -7135,7 +7135,7 @@ class HostFile:
         self.steps: list[tuple[str, str, Any]] = []  # A verb, what it is about, and the value.
         self.to_paste = ""  # What the operator must add, if the file can't be changed safely.
         with open_regular(path) as file:
-            data = file.read(MAX_FILE_BYTES)
+            data = file.read()
         self.encoding = json.detect_encoding(data)
         try:
             text = decode(data)
@@ -8834,7 +8834,7 @@ class EditorFile:
             finally:
                 process.terminate()
                 with suppress(FileNotFoundError), open(self.path, "rb") as saved:
-                    self.data = saved.read(MAX_FILE_BYTES)
+                    self.data = saved.read()
             if not os.path.exists(self.path):
                 raise MemstoreError("the page was removed, as by a forget, so nothing was changed")
         finally:
@@ -10239,8 +10239,11 @@ class InteractiveReview:
         share_or_undo = "h share" if can_share else "u undo"  # Both would not fit 80 columns.
         keys = f"a approve  r reject  e edit  {replace}s skip  {share_or_undo}  ? more  q quit"
         shown = (self.position, self.pending)
-        while (self.position, self.pending) == shown and not self.has_quit:
+        for _ in range(100):  # A pipe, as from `yes`, may give a wrong key for ever.
             self.attempt(self.obey, self.keyboard.key(paint(f"{keys} > ", "dim")), entry, close)
+            if (self.position, self.pending) != shown or self.has_quit:
+                return
+        self.has_quit = True
 
     def attempt(self, action: Callable[..., None], *arguments: Any) -> None:
         try:
