@@ -1662,13 +1662,13 @@ LONGEST_TOKEN = len(r"\ud83d\ude00")
 
 
 class BrokenJson(Exception):
-    """The text can't be parsed from here on."""
+    """A place from which JSON can't be parsed."""
 
     is_unfinished = False  # True if the only fault is that the text ends in the middle of a line.
 
 
 class ValueEnd:
-    """Finds where a JSON value ends, a chunk at a time, without building it."""
+    """A scanner that finds where a JSON value ends, a chunk at a time, without building it."""
 
     def __init__(self) -> None:
         self._depth = 0
@@ -2522,7 +2522,7 @@ class Log:
 
 
 class TakeoutLog(Log):
-    """Google's Gemini activity has no conversations, so the prompts of one day make one."""
+    """Gemini's activity in Google Takeout. It has no conversations, so each day makes one."""
 
     product, is_an_agent = "gemini-apps", False
 
@@ -2543,6 +2543,8 @@ class TakeoutLog(Log):
 
 
 class LooseMessages(Log):
+    """A chat that is saved as a bare series of messages."""
+
     is_an_agent = False
 
     def take(self, record: Record) -> None:
@@ -2568,6 +2570,8 @@ def after_fragment(prompt: str, fragment: Json) -> str:
 
 
 class LlmLog(Log):
+    """The output of `llm logs --json`, in which a record is a prompt with its response."""
+
     product, id_key, is_an_agent = "llm", "conversation_id", False
 
     def take(self, record: Record) -> None:
@@ -2580,7 +2584,7 @@ class LlmLog(Log):
 
 
 class ClaudeCodeLog(Log):
-    """Qwen Code's logs too, which differ in that a message has `parts`."""
+    """A log of Claude Code, or one of Qwen Code, which differs in that a message has `parts`."""
 
     product, id_key = "claude-code", "sessionId"
     NOT_TYPED = ("isMeta", "isSidechain", "isCompactSummary", "planContent")
@@ -2680,6 +2684,8 @@ class ClaudeCodeLog(Log):
 
 
 class CodexLog(Log):
+    """A log of Codex CLI, which may record one message in up to three shapes."""
+
     product = "codex"
     REQUEST_MARK = re.compile(r"## My request(?: for Codex)?:")  # The editor's context ends here.
     CONTEXT = re.compile(r"\s*(?:<[\w -]+[> ]|# AGENTS\.md instructions|Warning: )")
@@ -2751,7 +2757,9 @@ class CodexLog(Log):
 
 
 class GeminiLog(Log):
-    """To compact a chat, Gemini CLI logs a summary and copies of the last turns, and then removes
+    """A log of Gemini CLI.
+
+    To compact a chat, Gemini CLI logs a summary and copies of the last turns, and then removes
     all the earlier messages. They were still said, so here the originals stay and the copies go.
     """
 
@@ -2801,6 +2809,8 @@ class GeminiLog(Log):
 
 
 class CopilotLog(Log):
+    """A log of Copilot CLI."""
+
     product = "copilot"
     OPENINGS = ("session.start", "user.message")
     NOT_TYPED_SOURCES = ("skill", "agent", "system", "autopilot", "schedule")
@@ -2831,6 +2841,8 @@ class CopilotLog(Log):
 
 
 class CursorLog(Log):
+    """A transcript of Cursor's agent."""
+
     product = "cursor"
     # Cursor sets what was typed, and each piece of context, in an element of its own.
     ELEMENT = re.compile(r"<(\w+_\w+|rules|timestamp)(?:\s[^<>]{0,500})?>([\s\S]*?)(?:</\1>|\Z)")
@@ -2987,7 +2999,7 @@ NO_TURN = "no turn of yours, though the format is known; if you typed one, it ma
 
 
 class NotATranscript(Exception):
-    """An error for a file that was named; a file found by searching is just passed over."""
+    """A file in no known format. It is an error only if the file was named."""
 
 
 class UnreadExport(NotATranscript):
@@ -3361,6 +3373,8 @@ def readable(conversation: Conversation) -> Conversation:
 
 
 class Hit(NamedTuple):
+    """A turn that a search found, with what its score is made of."""
+
     excerpt: Conversation  # With only this turn, and those before and after it.
     number: int  # Among all of the conversation's turns, from 1.
     strengths: dict[Term, float]
@@ -4012,8 +4026,7 @@ class Evidence:
     def verify(self, claim: Json) -> Iterator[Candidate]:
         """A model's item as a candidate, once for each place where the operator said so."""
         text = self._text_of(claim)
-        claimed_quote = as_text(claim.get("quote")) or self._best_sentence(text)
-        quotes = list(self._quotes(claimed_quote))
+        quotes = list(self._quotes(as_text(claim.get("quote"))))
         if not quotes:
             raise Unsupported("quote not found")
         # A few words may stand in several sentences, of which only one is meant.
@@ -4061,12 +4074,6 @@ class Evidence:
             if touched:
                 quote = text[touched[0][0] : touched[-1][1]].strip()
                 yield passage._replace(text=quote[:MAX_TEXT_CHARS])
-
-    def _best_sentence(self, text: str) -> str:
-        """The quote for a claim that has none. It must hold half of the claim's words."""
-        said = [each for passage in self._passages for each in sentences(passage.text)]
-        best = max(said, key=partial(overlap, text), default="")
-        return best if overlap(text, best) >= 0.5 else ""
 
 
 def claimed_candidate(claim: Json, text: str, quote: Passage) -> Candidate:
@@ -4122,19 +4129,23 @@ PROMPT_TOO_LONG = pattern(r"context.(?:size|length|window)|too (?:long|large)")
 
 
 class RequestFailed(Exception):
-    """One request came to nothing, though the next may succeed."""
+    """A request that came to nothing, though the next may succeed."""
 
 
 class PromptTooLong(RequestFailed):
-    """The prompt does not fit the model's context."""
+    """A request whose prompt does not fit the model's context."""
 
 
 class Reply(NamedTuple):
+    """What a model wrote, and whether it ran out of room."""
+
     text: str
     is_cut_off: bool = False
 
 
 class Address(NamedTuple):
+    """Where a model server listens."""
+
     scheme: str
     host: str
     port: int
@@ -4176,6 +4187,8 @@ def parse_address(url: str) -> Address:
 
 
 class Response(NamedTuple):
+    """A server's answer to one HTTP request."""
+
     status: int
     body: Json  # None if it is not JSON.
     retry_after: float  # In how many seconds the server wants to be asked again; 0 if not said.
@@ -4188,7 +4201,7 @@ class Response(NamedTuple):
 
 
 class Client:
-    """JSON over HTTP, straight to one address: `http.client` knows no proxies or redirects."""
+    """A JSON client for one address. `http.client` knows no proxies or redirects."""
 
     def __init__(self, address: Address, api_key: str, timeout: float) -> None:
         if not re.fullmatch("[ -~]*", api_key):

@@ -2,7 +2,7 @@
 
     python3 -m tests.benchmarks.rules_files FOLDER [--program OTHER_RELEASE.py]
 
-Each file is read as a CLAUDE.md. The check goes line by line, and shares no code with the proposer's
+Each file is read as a CLAUDE.md. The check goes line by line, and shares no code with the
 reader. Every line counts that has a letter or a digit and is not front matter, a comment, an import
 or the file's title. A heading counts if any proposal has its words. Any other line must stand in a
 proposal exactly as in the file, after the line before it. The size is that of `memstore inject`.

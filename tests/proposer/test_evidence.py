@@ -66,12 +66,9 @@ class EvidenceTests(ServerTestCase):
         result = self.claim("i dont drive", "Operator doesn't drive", "I don't drive")
         self.assertEqual(result.items[0]["quote"], "i dont drive")
 
-    def test_without_a_quote_code_picks_the_sentence_if_there_is_one(self):
-        def claim(text):
-            return self.ask("Fix the typo. I keep bees. Thanks!", answer=reply({"text": text}))
-
-        self.assertEqual(claim("Operator keeps bees").items[0]["quote"], "I keep bees.")
-        self.assert_dropped(claim("Operator sells bees to rich farmers"), "quote not found")
+    def test_a_claim_without_a_quote(self):
+        result = self.ask("I keep bees.", answer=reply({"text": "Operator keeps bees"}))
+        self.assert_dropped(result, "quote not found")
 
     def test_a_find_that_the_weights_doubt_is_kept_as_a_weak_one(self):
         result = self.claim("Fix the typo.", "Operator fixes typos")

@@ -44,7 +44,7 @@ def random_item(rng, everything):
             item[key] = rng.choice(ODD_VALUES)
     item["cues"] = rng.choice((*ODD_VALUES, quote, [quote]))
     item["sensitive"] = rng.choice(ODD_VALUES)
-    return item if rng.random() < 0.8 else {"text": text}
+    return item if rng.random() < 0.8 else {"text": text, "quote": quote}
 
 
 def random_reply(rng, everything):
