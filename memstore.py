@@ -4743,8 +4743,8 @@ class SyncFile:
         """Whatever state it is in. Lines are limited, so that a huge wrong file takes no memory."""
         with open_regular(self.path) as file:
             file.seek(len(self.start))
-            while self.format and (line := file.readline(LONGEST_SYNC_LINE)):
-                yield line
+            while self.format and (piece := file.read(2**20) + file.readline(LONGEST_SYNC_LINE)):
+                yield from re.findall(rb"[^\n]+\n*|\n+", piece)  # Blank lines cost no step each.
 
     def read(self) -> list[bytes]:
         import hashlib
