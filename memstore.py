@@ -7135,7 +7135,9 @@ class HostFile:
         self.steps: list[tuple[str, str, Any]] = []  # A verb, what it is about, and the value.
         self.to_paste = ""  # What the operator must add, if the file can't be changed safely.
         with open_regular(path) as file:
-            data = file.read()
+            data = file.read(2**26)
+            if file.read(1):
+                raise self.refusal("it is over 64 MB")
         self.encoding = json.detect_encoding(data)
         try:
             text = decode(data)
@@ -7272,7 +7274,8 @@ class JsonFile(HostFile):
                 self.STRING_OR_COMMENT, lambda m: m[1] or " " * len(m[0]), self.text
             )
         try:
-            values = list(parse_json_values(self.plain, object_pairs_hook=without_repeats)) or [{}]
+            parsed = parse_json_values(self.plain, object_pairs_hook=without_repeats)
+            values = list(islice(parsed, 2)) or [{}]
         except MemstoreError as error:
             raise self.refusal(f"{error}; setup needs plain JSON") from None
         if values[1:] or not isinstance(values[0], dict):
