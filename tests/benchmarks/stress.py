@@ -5,6 +5,7 @@ The part every-write runs only when named. It is faults without thinning SQLite'
 """
 
 import contextlib
+import os
 import py_compile
 import random
 import shutil
@@ -38,6 +39,7 @@ from tests.support.formats import write_store
 from tests.support.store import ROOT, run
 
 ENTRIES = 3_000
+KILLS = int(os.environ.get("MEMSTORE_STRESS_KILLS", "40"))  # For each kind of work.
 NOBODY = 65534
 
 
@@ -96,7 +98,7 @@ def kills(folder, name, origin, argv):
     process.communicate()
     duration, after = time.perf_counter() - began, state(db)
     generator, counts = random.Random(name), Counter()
-    for _ in range(40):
+    for _ in range(KILLS):
         process, journal = run_until_writing(fresh_copy(origin, folder / "victim"), argv)
         time.sleep(generator.uniform(0, 0.9 * duration))
         process.kill()
@@ -110,7 +112,7 @@ def kills(folder, name, origin, argv):
         )
         if name == "forget" and found == after:
             expect(not holding_canary(db.parent), "the next write finishes a killed forget")
-    print(f"40 kills during {name}: {dict(counts)}", flush=True)
+    print(f"{KILLS} kills during {name}: {dict(counts)}", flush=True)
 
 
 @contextlib.contextmanager
