@@ -28,7 +28,8 @@ FLOOR = """import sqlite3, sys
 print(sqlite3.connect(sys.argv[1]).execute("SELECT text FROM entries WHERE id = 1").fetchall())"""
 
 START, PROMPT, LATER = "a start, with a full brief", "a first prompt of 30 words", "a later one"
-OUTSIDE, UNINSTALLED = "the same outside a repository", "a turn's end, not installed"
+MOVE, OUTSIDE = "one that brings another brief", "the next, outside a repository"
+UNINSTALLED = "a turn's end, not installed"
 COMMAND, EDIT = "a command that matches no rule", "an edit that matches no rule"
 STOP, SEARCH = "a turn's end, nothing to show", "three words, one in every entry"
 RELATED, MODULE, SCRIPT = "--related, 200 words", "python3 -m memstore", "memstore.py, three words"
@@ -39,7 +40,7 @@ CEILINGS = {
     RELATED: (3.5, 4.2),
     MODULE: (2.2, 2.2),
     SCRIPT: (9, 9),
-    **dict.fromkeys((START, PROMPT, LATER, OUTSIDE), (3.5, 4.0)),
+    **dict.fromkeys((START, PROMPT, LATER, MOVE, OUTSIDE), (3.5, 4.0)),
     **dict.fromkeys((COMMAND, EDIT), (2.0, 2.0)),
     **dict.fromkeys((STOP, UNINSTALLED), (2.2, 2.2)),
 }
@@ -111,18 +112,20 @@ def record_uses(db, count):
 def measure_hooks(installed, db, count, rounds):
     """The line that `setup` writes. In each round, a start opens a conversation for the rest.
 
-    Its first prompt brings the second half of the brief, and the one outside another brief.
+    The prompt after a brief brings its second half.
     """
     inside, outside = db.with_name("shop"), db.with_name("letters")
     make_repository(inside)
     outside.mkdir(exist_ok=True)
     in_repository, prompt = partial(event, folder=str(inside)), Language(seed=2).sentence(30)
     command = {"command": "cd src && make -j4 | tee log && git status"}
+    elsewhere = partial(event, name="UserPromptSubmit", folder=str(outside), prompt=prompt)
     events = {
         START: partial(in_repository, name="SessionStart"),
         PROMPT: partial(in_repository, name="UserPromptSubmit", prompt=prompt),
         LATER: partial(in_repository, name="UserPromptSubmit", prompt=prompt),
-        OUTSIDE: partial(event, name="UserPromptSubmit", folder=str(outside), prompt=prompt),
+        MOVE: elsewhere,
+        OUTSIDE: elsewhere,
         COMMAND: partial(in_repository, name="PreToolUse", tool_name="Bash", tool_input=command),
         EDIT: partial(
             in_repository,

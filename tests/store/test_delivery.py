@@ -60,6 +60,19 @@ class Arriving(InEachHost):
             self.assertCountEqual(start + first, [*rules, FACT], host)
             self.assertEqual(bool(first), host == "claude-code")
 
+    def test_its_second_half_keeps_order_and_headings_and_has_nothing_that_ended_meanwhile(self):
+        rules = self.add_rules(120)
+        lexer, parser = (f"Finish the {name} {'and so on ' * 20}." for name in ("lexer", "parser"))
+        number = self.add(lexer, "--category", "task")
+        self.add(parser, "--category", "task")
+        start = self.start()
+        self.ok("expire", number)
+        context = self.context()
+        self.assertIn(f"\nOpen tasks:\n- {parser}\n", context)
+        sent = start + statements_in(context)
+        self.assertNotIn(lexer, sent)
+        self.assertEqual([line for line in sent if "Rule" in line], rules[1:])
+
     def test_it_waits_for_a_prompt_that_reaches_the_model(self):
         rules = self.add_rules(120)
         start = self.start()
@@ -191,8 +204,8 @@ class TakingBack(InEachHost):
         self.prompt()
 
     def told(self):
-        """The lines of the next prompt's context. The one after it must have none."""
-        lines = self.context().splitlines()[2:-1]
+        """The lines of the next prompt's context, less headings. The one after must have none."""
+        lines = [line for line in self.context().splitlines()[2:-1] if not line.endswith(":")]
         self.assertEqual(self.context(), "")
         return lines
 

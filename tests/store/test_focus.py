@@ -79,6 +79,12 @@ class Brief(InARepository):
         self.assertRegex(context, f"\n{254 - len(sent)} more facts .* recall")
         self.assertEqual(self.ask(prompt_event("go on")), ("", ""))
 
+    def test_of_very_many_it_says_at_least(self):
+        self.load(*(proposal(f"Module {n} {'is slow ' * 25}", scope="shop") for n in range(1_050)))
+        context, notice = self.ask(start_event())
+        self.assertIn("At least 900 more facts", context)
+        self.assertIn("at least 900 entries", notice)
+
     def test_long_entries_are_sent_whole_or_counted(self):
         # Two answers of Claude Code's hold only four of the five longest that fit in a brief.
         for length, prompts in {500: 0, 980: 0, 2_100: 0, 3_700: 1}.items():
