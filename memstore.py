@@ -2458,7 +2458,8 @@ CRITERIA = {
     "source": "source_id = ?",
     "sources": "source_id IN ({})",
     "waiting_since": "status = 'proposed' AND born >= ?",
-    "tied": "coalesce(on_command, on_path) NOTNULL",
+    "tied": """coalesce(on_command, on_path) NOTNULL
+        AND (? AND on_command NOTNULL OR ? AND on_path NOTNULL)""",
     "after": "seq > ?",  # For earlier wordings.
     "not_withheld": "(shared OR NOT sensitive)",
     "withheld": "sensitive AND NOT shared",
@@ -6063,8 +6064,9 @@ class Note(NamedTuple):
     hook, mcp, inject   They went to a model. A hook's detail is `Store.last_wording` at the time.
     ended               The model was told that they no longer hold.
     held                A tool call was held back to show them.
-    owed                They are to be sent at the next chance, if they are live by then.
-    begun, brief        Part or all of a brief was sent, and these tied rules gave way in it.
+    owed                They are to be sent with the next prompt, if they are live by then.
+    due                 These corrections can't wait for that, and come with the next tool call.
+    brief               A brief was sent, and these tied rules gave way in it.
     code, spent         The operator was shown a code for the first of them, or used it.
     prompt, blocked     A prompt went on to the model, or was kept from it.
     reset               The conversation started, or lost its context.
@@ -6312,12 +6314,15 @@ class ShellLine:
                     lines += filter(re.compile(r"[ \n;&|]").search, words)
                 lines += re.findall(r"\$\(([^)]*)", " ".join(words))  # It stood in quotes.
                 self.commands.append((words, names))
+        self.text = " ".join(word for words, _ in self.commands for word in words)
 
     def runs_memstore(self) -> bool:
         return any(re.match(self.MEMSTORE, "\0".join([*words, ""])) for words, _ in self.commands)
 
     def runs(self, tie: str) -> bool:
         """Whether one command has the tie's program, and then its other words in order."""
+        if tie.replace(" ", "").isalnum() and tie.split()[-1] not in self.text:
+            return False  # Most ties end here, without the time that it takes to read them.
         for (_, *wanted), (program, *_) in ShellLine(tie).commands[:1]:
             for words, names in self.commands:
                 if program in names and self.has(wanted, words[names.index(program) + 1 :]):
@@ -6391,6 +6396,8 @@ class Globs:
         for glob in self.choices:
             whole = glob.removeprefix(top) if "/" in glob else "**/" + glob  # In any folder.
             parts = whole.replace("**.", "**/*.").split("/")
+            if any(part.isidentifier() and part not in path for part in parts):
+                continue  # It names a folder or a file that the path lacks.
             # The places in the path up to which the parts so far can match.
             places: Sequence[int] = [0]
             for part in parts:
@@ -6428,7 +6435,7 @@ class Action:
     def is_governed_by(self, rule: Entry) -> bool:
         if self.line and rule.on_command and any(map(self.shell.runs, rule.on_command.split(", "))):
             return True
-        return any(Globs(rule.on_path or "").match(path, self.top) for path in self.paths)
+        return any(Globs(rule.on_path).match(path, self.top) for path in self.paths if rule.on_path)
 
 
 # -- Layout ----------------------------------------------------------------------------------------
@@ -6672,7 +6679,8 @@ class Recall:
         return self.in_written_order(rules)
 
     def rules_for(self, action: Action) -> list[Match]:
-        rules = self.store.select(tied=True, kind="correction", **self.entries.criteria)
+        ties = [bool(action.line), bool(action.paths)]
+        rules = self.store.select(tied=ties, kind="correction", **self.entries.criteria)
         return self.in_written_order(
             filter(self.entries.admits, filter(action.is_governed_by, rules))
         )
@@ -6682,7 +6690,7 @@ class Recall:
         by_origin = defaultdict(list)
         for rule in sorted(rules):
             source = rule.source_id or ""
-            if self.request.brief or former_source(source) != source:
+            if self.request.brief or self.request.focus or former_source(source) != source:
                 by_origin[source or (rule.id if rule.typed else rule.created)].append(rule)
             else:
                 by_origin[rule.id].append(rule)
@@ -6739,10 +6747,10 @@ class Recall:
             kept = Layout().fitting(chain(islice(facts, limit), tied), room, skip_long=True)
             ids = {match.entry.id for match in kept}
             gave_way = [match.entry.id for match in tied if match.entry.id not in ids]
-            private = self.count_private(ids)
             chosen = sum(m.entry.kind == "fact" and m.entry.category != "journal" for m in kept)
-            without_room = max(self.count_facts(chosen + private) - chosen - private, 0)
-        return Brief(needed, kept, gave_way, without_room, private)
+            left_out = max(self.count_facts(chosen) - chosen, 0)
+            private = min(self.count_private(ids), left_out) if 0 < left_out < MOST_COUNTED else 0
+        return Brief(needed, kept, gave_way, left_out - private, private)
 
     def by_focus(self) -> Iterator[Match]:
         """Lessons and tasks, this project's facts, then the others. Each is read only if needed."""
@@ -10554,7 +10562,10 @@ class Desk:
         self.event = event
         self.conversation = conversation
         self.opened = opened  # Called late, so that a code is blocked even if the store fails.
-        self.review = f"{call.console.program} review -i"
+
+    @property
+    def review(self) -> str:
+        return f"{self.call.console.program} review -i"
 
     @property
     def store(self) -> Store:
@@ -10708,7 +10719,7 @@ class Desk:
         while step := re.match(STEP, rest.lower()):
             steps |= dict.fromkeys(re.findall(CODE, step[2]), (step[1], step[3]))
             rest = rest[step.end() :]
-        live = set(filter(self.codes.entry_with, named))
+        live = {code for code in named if self.codes.entry_with(code)}
         if not (live or (steps and self.were_codes(steps))):
             return None  # It only looks like a code, as in "drop s3fs".
         only_keeps = all(verb == "keep" for verb, _ in steps.values())
@@ -10832,12 +10843,12 @@ class Hook:
             raise MemstoreError(f"the {event.name} event has no prompt")
         # A subagent has a context of its own, and what it is sent must not count for its parent.
         self.is_named = bool(event.session and (event.agent or self.meaning != "subagent"))
+        self.name = f"{event.agent}{event.session}" if self.is_named else ""
         self.room = min(call.options.get("max_chars", self.host.room), self.host.room)
 
     @cached_property
     def conversation(self) -> Conversation:
-        name = f"{self.event.agent}{self.event.session}" if self.is_named else None
-        return Conversation(UseRecord(self.call.path), name, self.host.name)
+        return Conversation(UseRecord(self.call.path), self.name, self.host.name)
 
     @cached_property
     def store(self) -> Store:
@@ -10901,8 +10912,7 @@ class Hook:
         text = layout.text(kept)
         return (kept, text) if self.host.size(text) <= self.room else ([], "")
 
-    def send(self, matches: list[Match], layout: Layout, notices: list[str]) -> bool:
-        """Returns whether there is nothing left to try again."""
+    def send(self, matches: list[Match], layout: Layout, notices: list[str]) -> None:
         host, event, notice = self.host, self.event, "\n".join(notices)
         kept, context = self.fitted(matches, layout)
         if host.takes_text(event) and not (notice or self.call.console.as_json):
@@ -10915,37 +10925,40 @@ class Hook:
         if kept:
             nobody = Conversation(self.conversation.record, None, host.name)
             self.note_sent(kept, self.conversation if is_delivered else nobody)
-        done = {match.entry.id for match in kept if is_delivered}
-        rules = (match.entry.id for match in matches if match.entry.kind == "correction")
-        if self.meaning == "prompt" and self.is_named and (owed := set(rules) - done):
-            self.conversation.add("owed", owed)  # The first tool call need not go without them.
-        return is_delivered and len(kept) in (0, len(matches))
+        done = {match.entry.id for match in kept}
+        left = [match.entry for match in matches if match.entry.id not in done]
+        if layout.brief and left and self.is_named and is_delivered:
+            self.conversation.add("owed", (entry.id for entry in left))
+        rules = [entry.id for entry in left if entry.kind == "correction"]
+        if rules and self.is_named and self.meaning == "prompt":
+            self.conversation.add("due", rules)
 
     def note_sent(self, matches: list[Match], conversation: Conversation) -> bool:
         return conversation.add_sent("hook", matches, f"{self.store.last_wording():x}")
 
-    def brief_notes(self, *kinds: str) -> list[Note]:
-        """What the record has on the brief of the project that the conversation is in now."""
-        project = short_key("\0".join(self.request.scope))
-        return [note for note in self.conversation.in_context(*kinds) if note.detail == project]
+    @property
+    def project_key(self) -> str:
+        return short_key("\0".join(self.request.scope))
+
+    def last_brief(self) -> Note | None:
+        """That of the project which the conversation is in now, if the model still has it."""
+        notes = reversed(self.conversation.in_context("brief"))
+        return next((note for note in notes if note.detail == self.project_key), None)
 
     def send_brief(self, first: list[Match], preface: str, notices: list[str]) -> None:
         """Send what the model lacks of the brief. Its corrections go before the matches `first`."""
         recall, advice = self.recall(), ""
-        brief, is_begun = recall.brief(), self.brief_notes("begun", "brief")
-        if not is_begun:
+        brief = recall.brief()
+        if not self.last_brief():
             if left_out := brief.without_room + brief.private:
-                advice = (
-                    f"{counted(left_out, 'more fact')} can be found with memstore's recall tool.\n"
-                )
+                facts = "At least " * (left_out >= MOST_COUNTED) + counted(left_out, "more fact")
+                advice = f"{facts} can be found with memstore's recall tool.\n"
             advice += PROPOSING if self.call["decide"] else ""
-        if not is_begun or self.meaning == "start":
-            notices = self.left_out(brief, recall.withheld()) + notices
+        notices = self.left_out(brief, recall.withheld()) + notices
         matches = self.unsent([*brief.needed, *first, *brief.others])
-        is_whole = self.send(matches, Layout(True, True, preface=preface, advice=advice), notices)
+        self.send(matches, Layout(True, True, preface=preface, advice=advice), notices)
         if self.is_named and self.host.delivers(self.event):
-            project = short_key("\0".join(self.request.scope))
-            self.conversation.add("brief" if is_whole else "begun", brief.gave_way, project)
+            self.conversation.add("brief", brief.gave_way, self.project_key)
 
     def left_out(self, brief: Brief, withheld: list[int]) -> list[str]:
         """Tells the operator of whatever applies here and is not sent."""
@@ -10981,7 +10994,7 @@ class Hook:
             brief = self.recall().brief()
             if inherited := [m for m in brief.needed + brief.others if m.entry.id in known]:
                 self.note_sent(inherited, conversation)
-                conversation.add("begun", (), short_key("\0".join(self.request.scope)))
+                conversation.add("brief", (), self.project_key)
         if self.request.brief:
             self.send_brief([], "", self.start_notices())
         else:
@@ -11022,7 +11035,7 @@ class Hook:
         rules = self.recall(brief=True, limit=0).matches(self.call.console.warn)
         rules.sort(key=lambda match: self.request.hold and match.entry.is_tied)
         if rules and self.is_named and not self.call["part"]:
-            self.conversation.add("owed", (match.entry.id for match in rules))
+            self.conversation.add("due", (match.entry.id for match in rules))
         for _ in range(min(self.call["part"] or 1, 100) - 1):
             earlier = {match.entry.id for match in self.fitted(rules, Layout(True))[0]}
             rules = [match for match in rules if match.entry.id not in earlier]
@@ -11051,21 +11064,21 @@ class Hook:
             conversation.add(
                 "prompt", (), "", *(m.entry.id for m in found if m.is_strong and m.entry.id in sent)
             )
+        owed, brief = self.outstanding("owed"), self.last_brief()
         facts = [match for match in found if match.entry.kind == "fact"]
-        facts = self.owed() + facts
         notices = self.call.news() + notices
-        whole = self.brief_notes("brief")
-        if self.request.brief and self.call["once"] and conversation.has("reset") and not whole:
-            self.send_brief(facts, preface, notices)
+        if self.request.brief and self.call["once"] and conversation.has("reset") and not brief:
+            self.send_brief(facts + owed, preface, notices)
             return
-        gave_way = whole[-1].listed if whole else ()
+        gave_way = set(brief.listed if brief else ())
         rules = [m for m in found if m.entry.kind == "correction" and m.entry.id not in gave_way]
-        self.send(self.unsent(rules + facts), Layout(True, preface=preface), notices)
+        layout = Layout(True, brief=bool(owed), preface=preface)
+        self.send(self.unsent(rules + facts + owed), layout, notices)
 
-    def owed(self, **criteria: Any) -> list[Match]:
-        """What is to be sent whatever the prompt is about, such as what was just kept."""
-        owed = sorted(self.conversation.listed("owed") - self.conversation.sent().keys())
-        return list(map(listed, self.recall().entries.among(owed, **criteria))) if owed else []
+    def outstanding(self, via: str) -> list[Match]:
+        """What such notes list and the model still lacks, such as the rest of a brief."""
+        ids = self.conversation.listed(via) - self.conversation.sent().keys()
+        return list(map(listed, self.recall().entries.among(sorted(ids))))
 
     def retractions(self, recall: Recall) -> str:
         """Tells the model of entries that it was sent, and that have since ended or changed."""
@@ -11114,11 +11127,14 @@ class Hook:
         if opens_store or ("memstore" in shell.line and shell.shell.runs_memstore()):
             self.answer(host.denying(event, HANDS_OFF))
             return
-        tied, owed = [], []
+        tied, due = [], []
         if self.call["hold"] and self.is_named:
             tied = self.rules_for(shell, files if event.tool in host.editing_tools.split() else ())
-            owed = self.owed(kind="correction")
-        if rules := list({match.entry.id: match for match in tied + owed}.values()):
+            # Most calls end without the time that it takes to read the conversation's notes.
+            recent = UseRecord(self.call.path).tail(RECENT_RECORD_BYTES)
+            if f" due {short_key(self.name)} ".encode() in recent:
+                due = self.outstanding("due")
+        if rules := list({match.entry.id: match for match in tied + due}.values()):
             layout = Layout(True, size=host.size, advice=HOLDING)
             rules = layout.fitting(rules, host.room * 3 // 4, skip_long=True) or rules[:1]
             # If this can't be noted, the retry would be held back too, and so on for ever.
@@ -11142,8 +11158,7 @@ class Hook:
                 if os.path.normcase(path).startswith(os.path.normcase(top)):
                     inside = clean_name(path[len(top) :]).replace(os.sep, "/")
                     rules += Recall(self.store, request).rules_for(Action("", [inside], top))
-        held = self.conversation.listed("held")
-        return [match for match in rules if match.entry.id not in held]
+        return [match for match in rules if match.entry.id not in self.conversation.listed("held")]
 
 
 @command(
