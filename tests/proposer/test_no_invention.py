@@ -59,7 +59,7 @@ class NoInventionTests(ServerTestCase):
     def setUp(self):
         super().setUp()
         rng = random.Random(3)
-        self.turns = {f"chatgpt:{n}": [random_turn(rng) for _ in range(3)] for n in range(1, 121)}
+        self.turns = {f"chatgpt:{n}": [random_turn(rng) for _ in range(3)] for n in range(1, 181)}
         chats = [
             exports.chatgpt(*turns, id=source.partition(":")[2], time=rng.choice(TIMES))
             for source, turns in self.turns.items()
