@@ -399,6 +399,11 @@ class WithRealGit(ProjectTest):
             self.assertEqual(self.add_in(top, f"Said in {name}"), name)
             self.assertEqual(self.sent_in(self.folder / f"{name}-fix"), [f"Said in {name}"])
 
+    def test_and_one_that_was_made_without_git_s_template_and_its_worktree(self):
+        self.add_in(self.init("shop", "--template="), "Uses make")
+        self.git("shop", "worktree", "add", "../fix")
+        self.assertEqual(self.sent_in(self.folder / "fix"), ["Uses make"])
+
     def test_a_repository_keeps_its_scope_when_the_worktree_that_named_it_is_removed(self):
         self.init("api")
         self.git("api", "worktree", "add", "../fix")
