@@ -1,7 +1,4 @@
-"""Whole-process time of `inject` and `hook`, as a multiple of Python's for one query.
-
-On a busy machine, go by the second ratio, which is that of the fastest runs.
-"""
+"""Whole-process time of `inject` and `hook`, as a multiple of Python's for one query."""
 
 import argparse
 import json
@@ -75,10 +72,8 @@ def compare(db, count, commands, rounds, events=()):
         seconds, peak = median(run.seconds for run in runs), max(run.megabytes for run in runs)
         # Round by round, since a shared machine changes its pace from one second to the next.
         ratio = median(run.seconds / floor.seconds for run, floor in zip(runs, costs["floor"]))
-        fastest = min(runs).seconds / min(costs["floor"]).seconds
         ceiling = f"  ceiling {CEILINGS[label][count > 10_000]}" if label in CEILINGS else ""
-        ratios = f"{ratio:5.2f}x {fastest:5.2f}x"
-        print(f"  {label:34} {1000 * seconds:6.1f} ms {ratios} {peak:4.0f} MB{ceiling}", flush=True)
+        print(f"  {label:34} {1000 * seconds:6.1f} ms {ratio:5.2f}x {peak:4.0f} MB{ceiling}")
 
 
 def event(name, folder, number, **fields):
