@@ -177,7 +177,8 @@ class Commands(Annotating):
     @needs_posix
     def test_terminating_the_run_ends_the_command_s_children(self):
         os.mkfifo(self.folder / "held")
-        command = "(echo started; sleep 60) > held & wait"
+        # The pause lets a busy machine finish starting the command before the signal comes.
+        command = "(sleep 0.3; echo started; sleep 60) > held & wait"
         run = self.spawn("annotate", "--command", command, cwd=self.folder)
         with open(self.folder / "held", "rb", buffering=0) as held:
             held.readline()

@@ -253,7 +253,9 @@ class Unchanged(EditorTest):
                 entries = self.json("list")
                 shown = re.findall(r"(?m)^- \[#(\d+)\]", self.opened()[0])
                 self.assertCountEqual(map(int, shown), [entry["id"] for entry in entries])
-                chosen = generator.choice([e for e in entries if e["text"][0].isalnum()])
+                # An edit may clean away a joiner, so the entry that is changed has none.
+                plain = [e for e in entries if re.fullmatch(r"\w[^\u200d\ufe0f]*", e["text"])]
+                chosen = generator.choice(plain)
                 start = f"\n- [#{chosen['id']}] "
                 self.use_editor(f"save(page.replace({start!r}, {start + 'New '!r}))")
                 self.ok("edit", "--yes")
