@@ -203,6 +203,14 @@ class FlaggedWords(MachinesTest):
         self.assertEqual((self.holders("zqy"), self.holders("zqx", self.shared)), ([self.a.db], []))
         self.assertEqual(self.b.live("--no-sensitive"), [])
 
+    def test_sharing_holds_only_for_the_words_that_were_shared(self):
+        self.sync_all("--sensitive")
+        self.sync_all("--no-sensitive")
+        self.a.ok("edit", 1, "--text", "Has asthma zqynew")
+        self.b.ok("edit", 1, "--share")
+        self.sync_all()
+        self.assertEqual((self.holders("zqy"), self.a.live("--no-sensitive")), ([self.a.db], []))
+
     def test_the_choice_to_send_them_is_remembered_for_that_machine_until_it_is_undone(self):
         self.a.sync("--sensitive")
         self.a.add("Has diabetes")

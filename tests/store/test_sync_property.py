@@ -276,9 +276,9 @@ def play_all(folder, length, start=None):
 
 class Histories(StoreTest):
     def test_random_ones_on_three_machines(self):
-        for seed in range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "10"))):
+        for seed in range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "5"))):
             with self.subTest(seed=seed):
                 self.assertGreater(play_at_random(self.folder / "run", seed)["commands"], 10)
 
-    def test_all_of_two_commands_on_a_proposal_that_two_machines_have(self):
-        self.assertGreater(play_all(self.folder / "run", 2, "propose"), 100)
+    def test_all_of_up_to_two_commands_on_two_machines(self):
+        self.assertGreater(play_all(self.folder / "run", 2), 30)

@@ -19,6 +19,7 @@ from collections import Counter
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 from unittest import mock
 
 import memstore
@@ -152,6 +153,12 @@ class Machine:
     def files(self):
         files = [os.path.join(top, name) for top, _, names in os.walk(self.home) for name in names]
         return [*files, self.file] if self.file else files
+
+
+class Backup(NamedTuple):
+    path: str
+    machine: Machine  # As it then was.
+    is_snapshot: bool
 
 
 class History:
@@ -740,7 +747,7 @@ class History:
     def backup(self, machine, *, is_snapshot):
         target = [] if is_snapshot else [os.path.join(self.folder, f"{self.now.number}.db")]
         path = self.give(machine, "backup", *target)["path"]
-        self.backups += ((path, machine.knows, machine.name if is_snapshot else None),)
+        self.backups += (Backup(path, copying.copy(machine), is_snapshot),)
 
     def restore(self, machine, path):
         """From a backup, a snapshot or a sync file, of this machine or of another."""
@@ -750,11 +757,14 @@ class History:
             copies = {u: c for u, c in knows.copies.items() if has_all or not c.is_withheld}
             knows = knows._replace(copies=copies)
         else:
-            _, knows, owner = next(backup for backup in self.backups if backup[0] == path)
-            snapshot_of = next((m for m in self.machines if m.name == owner), None)
+            _, owner, is_snapshot = next(backup for backup in self.backups if backup.path == path)
+            knows = owner.knows
+            machine.has_held |= owner.has_held  # Earlier wordings come along.
+            if is_snapshot:
+                (snapshot_of,) = (each for each in self.machines if each.name == owner.name)
         result = self.give(machine, "restore", path)
         if result["snapshot"]:
-            self.backups += ((result["snapshot"], machine.knows, machine.name),)
+            self.backups += (Backup(result["snapshot"], copying.copy(machine), True),)
         machine.knows = knows.told_of(machine.knows)
         if snapshot_of:  # A scrub also tells a snapshot what its store has forgotten since.
             machine.knows = machine.knows.told_of(snapshot_of.knows.as_hearsay())
