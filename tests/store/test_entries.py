@@ -248,6 +248,7 @@ class SeveralLines(AssistantTest):
                 self.assert_none_poses(out + err)
 
     def test_nor_in_what_a_model_gets(self):
+        self.work_in(self.folder / "desk")
         self.add(POSING)
         self.add(POSING.replace("Ayr", "Ely"))
         self.ok("tidy", "--command", self.model_saying("1 apart"))
