@@ -10516,8 +10516,8 @@ STEP = (
 )
 FOR_THIS_PROJECT = r"(?i)\b(?:in|for) this (?:repo|repository|project|codebase)\b"
 HOW_TO_DECIDE = (
-    "memstore did nothing, and that was not sent to the assistant, since it holds a code. Type"
-    " keep CODE, keep CODE here, keep CODE everywhere, keep CODE and ..., drop CODE or forget CODE."
+    "memstore did nothing. Your prompt holds a code, so it was not sent to the assistant. Type:\n"
+    "keep CODE, keep CODE here, keep CODE everywhere, keep CODE and ..., drop CODE or forget CODE"
 )
 
 
