@@ -1878,7 +1878,8 @@ class Block:
 
     @cached_property
     def words(self) -> str:
-        return BOLD.sub(r"\2\3", one_line(self.text))
+        """Enough of it to judge it by, on one line."""
+        return BOLD.sub(r"\2\3", one_line(self.text[:MAX_TEXT_CHARS]))
 
     @property
     def leads_in(self) -> bool:
