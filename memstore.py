@@ -507,7 +507,7 @@ identity and belief: aboriginal, activist, adventist, afd, african american, ahm
     shinto, shop steward, shul, sikh, sinn fein, skilled worker, snp, social security, socialist,
     ssn, stateless, strike ballot, student permit, study permit, sufi, sunday mass, sunni,
     synagogue, taoist, tatar, teamster, temporary protection, the greens, the spd, the union s,
-    their union, tibetan, tithe, to mass, top surgery, torah, tories, tory, trade union, trans,
+    tibetan, tithe, to mass, top surgery, torah, tories, tory, trade union, trans,
     trans man, trans woman, transgender, tribal member, trump, turban, two spirit, uaw, union dues,
     union member, union rep, unionise, unionised, unionize, unionized, unison member, uscis, uyghur,
     visa, voted, votes conservative, votes for, votes green, votes labour, wiccan, without papers,
