@@ -44,6 +44,7 @@ LONG_NAMES = """Extends AbstractSingletonProxyFactoryBean | Targets x86_64-unkno
     | Branch feature-1234-add-oauth2-login | Donaudampfschifffahrtsgesellschaft"""
 ONLY_WORK = """Never spend more than $100 on cloud resources | cache: eviction works
     | content_type only owes the exact strings | it wiped names and phone numbers
+    | The result is their union
     | Fixed in 6c69b7e2b8d3a6f5e0c9b7d1a2f8e3c4f9a1c7e2 | it is 4f9a1c7e2b8d3a6f5e0c9b7d1a2f8e3c
     | The tenant is 3f2b8c1e-7a4d-4e9b-b6c2-9d1f0a5e8c37 | The Pro plan costs $199 a year
     | Operator wants cloud spend under $200 | Income tax brackets | The tax module was refactored
@@ -100,7 +101,7 @@ class BuiltInLists(unittest.TestCase):
         lists = [getattr(memstore, name) for name in SCREENING_LISTS.split()]
         lists += [value for name, value in vars(memstore.Sentence).items() if name.isupper()]
         checksum = zlib.crc32(" ".join(" ".join(lists).split()).encode())
-        self.assertEqual(checksum, {3: 1611898403}[memstore.SCREEN_VERSION])
+        self.assertEqual(checksum, {3: 3581962380}[memstore.SCREEN_VERSION])
 
 
 class OwnList(unittest.TestCase):
@@ -195,7 +196,7 @@ class Screening(StoreTest):
     def test_nor_is_a_broken_link(self):
         self.add("Keeps bees")
         (self.db.parent / "sensitive.txt").symlink_to(self.folder / "gone.txt")
-        self.refused("sensitive.txt is a broken link", "inject", "--no-sensitive")
+        self.refused("sensitive.txt is a link to nothing", "inject", "--no-sensitive")
 
     @needs_links
     def test_through_a_link_both_lists_apply(self):
