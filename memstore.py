@@ -3889,6 +3889,7 @@ def migrated_store(db: Connection, path: str, *, snapshot: bool = False) -> Stor
                     folder = snapshot_folder(path)
                     is_unplugged = os.path.islink(folder) and not files_in(folder, ".*")
                     if snapshot and db.tables() and not is_unplugged:
+                        remove_files(*files_in(folder, r".*\.partial(-journal)?"))  # After a kill.
                         copy = new_snapshot_name(path, BEFORE_UPGRADE)
                         write_copy(path, copy)
                     migrate(store, version)
