@@ -60,8 +60,11 @@ class World:
         entries = state(self.db, FIELDS) if self.db.exists() else []
         files = {**contents(self.shared), **contents(self.home)}
         finished = {path: data for path, data in files.items() if path.suffix != ".partial"}
-        # A run that is killed after its snapshot leaves that, and the retry takes one more alike.
-        copies = [held for held, _ in groupby(map(self.peek, self.copies()))]
+        # Each try at a restore leaves a snapshot, which only has to be sound.
+        held = {copy.name: self.peek(copy) for copy in self.copies()}
+        copies = [held[name] for name in held if "restore" not in name or held[name] is None]
+        # A migration that is killed after its snapshot leaves that, and the retry takes its like.
+        copies = [copy for copy, _ in groupby(copies)]
         return View(entries, copies, finished)
 
     def peek(self, copy):
@@ -201,7 +204,7 @@ def migration_from_format_3(world):
 
 def restore_of_a_sync_file(world):
     world.add_facts()
-    return Work(["restore", FORMATS / "3.sync"], can_be_repeated=False)
+    return Work(["restore", FORMATS / "3.sync"])
 
 
 def writes_in(trace):

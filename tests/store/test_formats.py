@@ -228,9 +228,10 @@ class TheWayBack(FrozenTest):
             put_back(state, self.folder)
             versions.update(*sql(self.db, "PRAGMA user_version"))
             put_back(state, self.folder)
+            self.ok("list")
+            self.assertEqual(list(self.folder.rglob("*.partial*")), [])
             self.assert_whole(version, "list", "log")
             self.assertEqual(self.held_in(self.snapshots()[-1]), before)
-            self.assertEqual(list(self.folder.rglob("*.partial*")), [])
         self.assertEqual(versions, {version, TODAY})
 
     def test_a_kill_at_any_write_leaves_a_whole_store_of_format_1(self):
@@ -299,7 +300,7 @@ class TodaysFormat(FrozenTest):
             self.assertLessEqual(unused, spared.get(table, set()), table)
         keys = {key for line in text_of(f"{TODAY}.sync").splitlines() for key in json.loads(line)}
         self.assertLessEqual({"signature", "withheld", "tombstone", "block", "binding"}, keys)
-        self.assertLessEqual(set(memstore.Entry._fields) - keys, {"id", "screened"})
+        self.assertEqual(set(memstore.Entry._fields) - keys, {"id"})
         kinds = "hook mcp inject ended held owed begun brief code spent prompt blocked reset"
         found = re.findall(r"(?m)^\d+ (\w+)", text_of(f"{TODAY}.sent"))
         self.assertEqual(set(found), set(kinds.split()))
