@@ -114,7 +114,11 @@ def the_operator_changes_their_mind(host):
     expect(not scopes_of(last, "list"), "the entry is erased")
     for unseen in (*codes, code):
         expect_unseen(host, unseen)
-    expect(old not in "".join(host.model.requests), "no model saw what was shown")
+    shown = "It is close to|memstore dropped|CODE erases it"
+    expect(not re.search(shown, "".join(host.model.requests)), "no model saw what was shown")
+    # Without a terminal each prompt is a resume, whose start brought the rule while it was live.
+    is_withdrawn = f"No longer holds: CORRECTION: {old}" in host.turns[-1]
+    expect(is_withdrawn or old not in host.turns[-1], "the dropped rule does not stand")
     host.restart()
 
 
