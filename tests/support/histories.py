@@ -330,7 +330,8 @@ class History:
     def judge_bytes(self, machine):
         """Its store, snapshots and sync file hold nothing but what its entries have said here."""
         dead = {g.uid for g in machine.knows.graves if g.is_sure and not g.unless} | machine.erased
-        sources = {f.source for f in machine.knows.forgets if self.is_source_gone(f)}
+        standing = (f for f in machine.knows.forgets if not machine.knows.may_be_lifted(f))
+        sources = {forget.source for forget in standing if self.is_source_gone(forget)}
         allowed = [
             value
             for uid, name, value in machine.has_held
@@ -370,7 +371,9 @@ class History:
         handoffs = [(row["text"], row["scope"]) for row in sent if row["category"] == "handoff"]
         offered = {said(copy) for copy in live if copy["category"] == "handoff"}
         is_one_each = len(handoffs) == len({scope for _, scope in handoffs})
-        is_right = is_one_each and set(handoffs) <= offered - hidden
+        # A handoff is judged by its own words, and so a duplicate's flag does not withhold it.
+        allowed = {said(copy) for copy in live if not (copy.is_withheld and withholding)}
+        is_right = is_one_each and set(handoffs) <= offered & allowed
         require(is_right and (hidden or bool(handoffs) == bool(offered)), "wrong handoffs", sent)
         self.seen["duplicates that were sent once"] += len(live) - len(set(map(said, live)))
 
