@@ -159,6 +159,20 @@ class OldIds(FrozenTest):
         self.ok("forget", "--id", 9)
         self.assertEqual(self.files_holding("Debian"), [])
 
+    def test_forgotten_old_versions_do_not_take_later_words_from_a_backup(self):
+        """Under 1.3.0, entry 1 had a version with its text that was forgotten, and then entry 9."""
+        self.use(2)
+        backup = frozen_store(2, self.folder / "backup.db")
+        ((text,),) = sql(self.db, "SELECT text FROM entries WHERE id = 1")
+        ((salt,),) = sql(self.db, "SELECT DISTINCT salt FROM blocks")
+        hashed = memstore.digest(salt, b"text", memstore.fingerprint(text))
+        sql(self.db, "UPDATE blocks SET text = ? WHERE text NOTNULL", hashed)
+        sql(self.db, "UPDATE entries SET superseded_by = 99 WHERE id = 1")
+        sql(self.db, "UPDATE entries SET former = 99 WHERE id = 9")
+        self.assertEqual(self.ids("list", "Debian"), [9])
+        self.ok("restore", backup)
+        self.assertEqual(self.ids("list", "Debian"), [9])
+
     def test_the_past_is_answered_with_the_words_of_its_time(self):
         self.use(3)
         for flag, time, expected in (
@@ -394,3 +408,12 @@ class UpgradingFromFormat3(MachinesTest):
         result = self.a.run("--json", "sync", self.shared)
         self.assertEqual((result.status, json.loads(result.out)["skipped"]), (1, [str(other)]))
         self.assertEqual(self.holders("Debian"), [other])
+
+    def test_so_does_one_that_never_held_an_entry(self):
+        own = self.a.sync("--dry-run")["file"]
+        shutil.copy(FORMATS / "3.sync", own)
+        for table in ("entries", "log", "sqlite_sequence"):
+            sql(self.a.db, f"DELETE FROM {table}")
+        sql(self.a.db, "INSERT INTO sync_files VALUES (?, ?, 0, '2026-03-01')", own, str(self.a.db))
+        self.a.ok("sync")
+        self.assertEqual(self.holders("Debian"), [])
