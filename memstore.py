@@ -3757,13 +3757,15 @@ class Upgrade:
         forgotten, entries = Forgotten(store), {entry.uid: entry for entry in store.select()}
         tombstones = [t for t in tombstones if not (t.uid in entries and t.buries(entries[t.uid]))]
         # Release 1.3.0 forgot one version at a time, and left the earlier ones of the same text.
+        # In a copy from before that, the same uid may go on to later words, which stay.
         doomed = {entry.uid for entry in leftovers if forgotten.found("text", entry.text)}
+        tombstones += (Tombstone.on(entries[uid], "words") for uid in doomed)
         sparing = [
             block._replace(spared=block.hash_of("spared", entry.text, entry.uid))
             for entry in (entries.values() if blocks else ())
             for block in forgotten.blocks_taking(entry)
         ]
-        Forgotten.write(store, [*tombstones, *map(Tombstone, doomed)], sparing)
+        Forgotten.write(store, tombstones, sparing)
         if doomed:
             store.erase(lambda entry: entry.uid in doomed)
         if any(map(Forgotten(store).covers, store.select())):
@@ -5215,7 +5217,8 @@ class Sync:
                 " machine is left, `memstore restore` its file and then delete that"
             )
         self.key = key or store.setting("sync_key") or os.urandom(16).hex()
-        if holds_data(self.own_file) and not (store.highest_id() or self.old_key):
+        is_new = not (store.highest_id() or self.old_key or SyncFile.written_by(store))
+        if holds_data(self.own_file) and is_new:
             file = SyncFile(self.own_file)
             if not file.is_signed(list(file.each_line()), self.key):
                 raise MemstoreError(
