@@ -10,6 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from unittest import mock
 
+from tests.support.histories import History
 from tests.support.machines import KEY, MachinesTest, contents
 from tests.support.store import on_each_connection, proposal, tool_call
 
@@ -237,6 +238,17 @@ class WhatAForgetTakesElsewhere(MachinesTest):
         self.a.ok("forget", "--id", self.a.add("Is seeing zqxsam"))
         self.sync_all()
         self.assertEqual(self.holders("zqx"), [])
+
+    def test_nor_does_one_come_back_that_was_synced_before_it_was_undone(self):
+        history = History(self.folder)
+        machine = history.machines[0]
+        history.propose(machine, "Owns zqabbk", "zqsbbk")
+        history.add(machine, "Owns zqabbk", "--scope", "alpha")
+        history.decide_and_undo(machine, "a", syncing=True)
+        history.sync(history.machines[1])
+        history.forget(machine, "scope", "alpha")
+        history.settle()
+        self.assertEqual((self.b.live(), self.holders("zqa")), ([], []))
 
     def test_a_quote_never_moves_to_an_entry_of_another_source(self):
         self.b.propose("Has a dog", source_id="chat-3")

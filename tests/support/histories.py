@@ -260,7 +260,7 @@ class History:
             else:
                 require(excuse and excuse(uid, copy), "an entry was lost", copy)
                 # What a forget took as a duplicate is then forgotten as an entry too.
-                graves.append(Grave(uid, copy, ("words", "scope", "kept"), is_sure=False))
+                graves.append(Grave(uid, copy, ("written", "scope", "kept"), is_sure=False))
         gone = machine.rows.keys() - rows.keys()
         if not machine.was_restored:
             machine.erased |= gone

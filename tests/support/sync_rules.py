@@ -118,6 +118,9 @@ class Grave(NamedTuple):
     def is_changed(self, copy, name):
         if name == "kept":
             return surely_later(copy.kept, self.copy.kept)
+        if name == "written":
+            olds, news = self.copy.fields["words"], copy.fields["words"]
+            return all(old.when.before(new.when) for new in news for old in olds)
         return all(new.beats(old) for new in copy.fields[name] for old in self.copy.fields[name])
 
 
