@@ -1759,6 +1759,8 @@ class Entry(NamedTuple):
         """Greater in the copy whose field wins. What was approved outranks what was proposed."""
         if name == "words":
             return self.stamp(name) + APPROVED_RANK * bool(self.approved)
+        if name == "written":  # The words, whether or not they were approved.
+            return self.stamp("words")
         return self.stamp(name) or int(name != "scope" and bool(self.approved))
 
     def stamped(self, **stamps: int) -> Entry:
@@ -3434,7 +3436,7 @@ class Forgotten:
         """Erase from the store all that is forgotten. What a block took gets a tombstone."""
         erased = self.store.erase(self.covers)
         taken = filterfalse(self.is_buried, erased)
-        tombstones = [Tombstone.on(e, "words", "scope", "kept", passing=passing) for e in taken]
+        tombstones = [Tombstone.on(e, "written", "scope", "kept", passing=passing) for e in taken]
         self.write(self.store, tombstones, ())
         return erased
 
@@ -5171,8 +5173,9 @@ class Merge:
             successors.discard(None)
             if len(successors) < 2 or successors.isdisjoint(changed):
                 continue
-            # In the order of their uids, so that every machine gives the same advice.
-            live = [e.id for s in sorted(successors) for e in self.store.select(uid=s) if e.stands]
+            # Every machine advises to keep the same one, which is the newest.
+            found = (e for s in sorted(successors) for e in self.store.select(uid=s) if e.stands)
+            live = [entry.id for entry in sorted(found, key=attrgetter("born"))]
             for old in self.store.select(uid=uid) if live[1:] else ():
                 self.conflicts[(old.id, *sorted(live))] = (
                     f"entry {old.id} was replaced by both {' and '.join(map(str, sorted(live)))},"
