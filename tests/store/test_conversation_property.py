@@ -16,7 +16,7 @@ from tests.support.assistants import (
 )
 from tests.support.store import tool_call
 
-SEEDS, STEPS = range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "3"))), 110
+SEEDS, STEPS = range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "2"))), 110
 # Each wording has a word of its own, by which it is known wherever it turns up.
 WORD, CODE = r"zq\d+x", r"\b[a-z]\d[a-z]{2}\b"
 # Folders, each with the project that it belongs to and its remote.

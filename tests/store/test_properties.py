@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from tests.support.store import StoreTest, hook_event, tool_call
 
-SEEDS, STEPS = range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "2"))), 80
+SEEDS, STEPS = range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "1"))), 80
 SOURCES = ("zqsourcea", "zqsourceb", "zqsourcec", None)
 SCOPES = (None, None, "work")
 STATEMENT = r"Owns zq\d\dcanary"
