@@ -1801,6 +1801,36 @@ class Entry(NamedTuple):
     def expired_at(self, moment: str) -> bool:
         return self.valid_until is not None and self.valid_until <= moment
 
+    def checked(self) -> Entry:
+        for name in ("text", "quote"):
+            if not getattr(self, name):
+                raise MemstoreError(f"{name} is missing or empty")
+        if re.search(r"(?:^|,) ?(?:~|\.\./|[A-Za-z]:)", self.on_path or ""):
+            raise MemstoreError(
+                "a tie's path starts at the project's top folder, as in db/**/*.sql"
+            )
+        if self.valid_from and self.valid_until and self.valid_until < self.valid_from:
+            raise MemstoreError(
+                f"the validity ends ({self.valid_until}) before it starts ({self.valid_from});"
+                f" write a later end, as {WHEN_FORMS}"
+            )
+        return self
+
+    def with_fields(self, fields: Record) -> Entry:
+        """Only a correction has a tie. So a tie makes one, and what becomes a fact loses it."""
+        draft = self._replace(**fields)
+        gives_tie = any(fields.get(name) for name in TIE_FIELDS)
+        if fields.get("kind") == "fact":
+            if gives_tie:
+                raise MemstoreError("only a correction can be tied to an action; change the kind")
+            return draft._replace(on_command=None, on_path=None)
+        return draft._replace(kind="correction") if gives_tie else draft
+
+    def amended(self, fields: Record) -> Entry:
+        """With the fields that the operator gave. Their own words need no other evidence."""
+        draft = self.with_fields(fields)
+        return draft._replace(quote=draft.quote or draft.text).checked()
+
 
 if TYPE_CHECKING:
     # An entry as it was, unless it is new, and as it became.
@@ -1844,37 +1874,6 @@ def read_choice(name: str, value: object) -> object:
     if spelling not in choices:
         raise MemstoreError(f"{name} must be one of {', '.join(choices)}, not {excerpt(value)}")
     return choices[spelling]
-
-
-def checked(entry: Entry) -> Entry:
-    for name in ("text", "quote"):
-        if not getattr(entry, name):
-            raise MemstoreError(f"{name} is missing or empty")
-    if re.search(r"(?:^|,) ?(?:~|\.\./|[A-Za-z]:)", entry.on_path or ""):
-        raise MemstoreError("a tie's path starts at the project's top folder, as in db/**/*.sql")
-    if entry.valid_from and entry.valid_until and entry.valid_until < entry.valid_from:
-        raise MemstoreError(
-            f"the validity ends ({entry.valid_until}) before it starts ({entry.valid_from});"
-            f" write a later end, as {WHEN_FORMS}"
-        )
-    return entry
-
-
-def with_fields(entry: Entry, fields: Record) -> Entry:
-    """Only a correction has a tie. So a tie makes one, and what is made a fact loses its tie."""
-    draft = entry._replace(**fields)
-    gives_tie = any(fields.get(name) for name in TIE_FIELDS)
-    if fields.get("kind") == "fact":
-        if gives_tie:
-            raise MemstoreError("only a correction can be tied to an action; change the kind")
-        return draft._replace(on_command=None, on_path=None)
-    return draft._replace(kind="correction") if gives_tie else draft
-
-
-def amended(entry: Entry, fields: Record) -> Entry:
-    """With the fields that the operator gave. Their own words need no other evidence."""
-    draft = with_fields(entry, fields)
-    return checked(draft._replace(quote=draft.quote or draft.text))
 
 
 def differences(before: Entry, after: Entry) -> Record:
@@ -2046,12 +2045,8 @@ def index_terms(entry: Entry) -> str:
 # -- Proposals -------------------------------------------------------------------------------------
 
 
-# Keys of chat exports and agents' logs, and the starts of a zip file and of a pasted chat.
-CHAT_KEYS = {"mapping", "chat_messages", "messages", "chat", "role", "sessionId", "payload"}
 BULLET = r"^\s*(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s+)?"
 LONGEST_PART = 40  # In lines.
-CHAT_START = rb"PK\x03\x04|\s*(?:User|You|Human):"
-NOT_PROPOSALS = "it holds chats, not proposals; `qwen-propose` makes proposals of them"
 
 
 def normal_keys(item: Record) -> Record:
@@ -2076,7 +2071,7 @@ class Candidate(NamedTuple):
         for name, value in picked(given, PROPOSAL_FIELDS).items():
             if (value := read_field(name, value, local=local)) is not None:
                 fields[name] = value
-        return cls(checked(with_fields(Entry(), fields)), given)
+        return cls(Entry().with_fields(fields).checked(), given)
 
     def parts(self) -> Iterator[str]:
         """Pieces of it that may each have been an entry once, and have been forgotten."""
@@ -2125,36 +2120,13 @@ def parse_json_values(text: str, **options: Any) -> Iterator[Any]:
         yield value
 
 
-def is_chat_record(value: object) -> bool:
-    return isinstance(value, dict) and "quote" not in value and not CHAT_KEYS.isdisjoint(value)
-
-
-def parse_items(data: bytes) -> list[Any]:
-    if re.match(CHAT_START, data):
-        raise MemstoreError(NOT_PROPOSALS)
-    text = decode(data)
-    if fence := re.match(r"(\s*)(?:```+|~~~+)[ \w]*", text):
-        # The lines before the fence stay, so that a message names the line an editor shows.
-        text = fence[1] + text[fence.end() :].rstrip().rstrip("`~")
-    values = list(parse_json_values(text))
-    if not any(isinstance(value, (list, dict)) for value in values):
-        found = f"line 1 holds {excerpt(values[0])}" if values else "it is empty"
-        raise MemstoreError(f'{found}; expected a list such as [{{"text": ..., "quote": ...}}]')
-    items = [item for value in values for item in unwrap(value)]
-    if 2 * sum(map(is_chat_record, items)) > len(items):
-        raise MemstoreError(NOT_PROPOSALS)
-    return items
-
-
-def unwrap(value: Any) -> list[Any]:
-    if isinstance(value, dict) and normal_keys(value).keys().isdisjoint(("text", "quote")):
-        lists = [member for member in value.values() if isinstance(member, list)]
-        value = lists[0] if len(lists) == 1 else value
-    return value if isinstance(value, list) else [value]
-
-
 class Batch:
     """The candidates of some proposal files, and what was wrong with the other items."""
+
+    # Keys of chat exports and agents' logs, and the starts of a zip file and of a pasted chat.
+    CHAT_KEYS = frozenset("mapping chat_messages messages chat role sessionId payload".split())
+    CHAT_START = rb"PK\x03\x04|\s*(?:User|You|Human):"
+    NOT_PROPOSALS = "it holds chats, not proposals; `qwen-propose` makes proposals of them"
 
     def __init__(self) -> None:
         self.candidates: list[Candidate] = []
@@ -2163,13 +2135,45 @@ class Batch:
 
     def read(self, name: str, data: bytes) -> None:
         known_keys = {*PUBLIC_FIELDS, "close", "parts", "folder"}
-        for position, item in enumerate(parse_items(data), 1):
+        for position, item in enumerate(self.parse_items(data), 1):
             try:
                 self.candidates.append(Candidate.read(item))
             except MemstoreError as error:
                 self.problems.append(f"{name}: item {position} skipped: {error}")
             if isinstance(item, dict):
                 self.unknown_keys.update(normal_keys(item).keys() - known_keys)
+
+    @staticmethod
+    def parse_items(data: bytes) -> list[Any]:
+        if re.match(Batch.CHAT_START, data):
+            raise MemstoreError(Batch.NOT_PROPOSALS)
+        text = decode(data)
+        if fence := re.match(r"(\s*)(?:```+|~~~+)[ \w]*", text):
+            # The lines before the fence stay, so that a message names the line an editor shows.
+            text = fence[1] + text[fence.end() :].rstrip().rstrip("`~")
+        values = list(parse_json_values(text))
+        if not any(isinstance(value, (list, dict)) for value in values):
+            found = f"line 1 holds {excerpt(values[0])}" if values else "it is empty"
+            raise MemstoreError(f'{found}; expected a list such as [{{"text": ..., "quote": ...}}]')
+        items = [item for value in values for item in Batch.unwrap(value)]
+        if 2 * sum(map(Batch.is_chat_record, items)) > len(items):
+            raise MemstoreError(Batch.NOT_PROPOSALS)
+        return items
+
+    @staticmethod
+    def is_chat_record(value: object) -> bool:
+        return (
+            isinstance(value, dict)
+            and "quote" not in value
+            and not Batch.CHAT_KEYS.isdisjoint(value)
+        )
+
+    @staticmethod
+    def unwrap(value: Any) -> list[Any]:
+        if isinstance(value, dict) and normal_keys(value).keys().isdisjoint(("text", "quote")):
+            lists = [member for member in value.values() if isinstance(member, list)]
+            value = lists[0] if len(lists) == 1 else value
+        return value if isinstance(value, list) else [value]
 
 
 # == Store =========================================================================================
@@ -2978,10 +2982,6 @@ def own_sync_file(path: str, folder: str) -> str:
 
 # -- Places ----------------------------------------------------------------------------------------
 
-GIT_REMOTE = r'(?ims)^\s*\[remote "([^"]*)"\][^[]*?^\s*url\s*=\s*"?([^"\r\n]+)'
-# What comes before the host and what follows the path. Credentials are among those.
-AROUND_A_REMOTE = r"^(?:\w[\w+]*://)?(?:.*@)?|(?:\.git)?/*(?:\s*[?#;].*)?$"
-
 
 def read_small_file(*path: str) -> str:
     """Empty if it can't be read."""
@@ -2992,6 +2992,10 @@ def read_small_file(*path: str) -> str:
 
 class Place:
     """A folder, and what git's files say of the repository that it lies in. It starts no `git`."""
+
+    GIT_REMOTE = r'(?ims)^\s*\[remote "([^"]*)"\][^[]*?^\s*url\s*=\s*"?([^"\r\n]+)'
+    # What comes before the host and what follows the path. Credentials are among those.
+    AROUND_A_REMOTE = r"^(?:\w[\w+]*://)?(?:.*@)?|(?:\.git)?/*(?:\s*[?#;].*)?$"
 
     def __init__(self, folder: str) -> None:
         self.folder = self.top = os.path.realpath(folder)
@@ -3053,12 +3057,12 @@ class Place:
 
     def marks_of(self, git: str, depth: int = 3) -> list[str]:
         marks = []
-        remotes = dict(re.findall(GIT_REMOTE, read_small_file(git, "config")))
+        remotes = dict(re.findall(self.GIT_REMOTE, read_small_file(git, "config")))
         if url := remotes.get("origin", next(iter(remotes.values()), "")).strip():
             origin = os.path.join(self.top, url.removeprefix("file://"))
             if not os.path.isdir(origin):
                 after_host = r":\d*/*" if "://" in url else ":/*"  # Only a URL has a port.
-                address = re.sub(after_host, "/", re.sub(AROUND_A_REMOTE, "", url))
+                address = re.sub(after_host, "/", re.sub(self.AROUND_A_REMOTE, "", url))
                 marks.append(f"remote:{clean(address).lower()}")
             elif depth:  # A clone of a folder is known by what that folder is known by.
                 is_bare = not os.path.exists(os.path.join(origin, ".git"))
@@ -3812,6 +3816,35 @@ class Upgrade:
             blocks.append(block)
         return tombstones, blocks
 
+    @staticmethod
+    def take_old_rows(db: Connection, version: int) -> tuple[list[OldRow], list[Record]]:
+        """Read the entries and the blocks of format 1, 2 or 3, and drop their tables."""
+        rows = list(map(OldRow.read, db.records("SELECT * FROM entries ORDER BY id")))
+        blocks = db.records("SELECT * FROM blocks")
+        # Format 1 listed apart what its snapshots may still hold.
+        for text in (
+            db.column("SELECT DISTINCT fingerprint FROM unscrubbed") if version == 1 else ()
+        ):
+            key = digest(b"", b"text", text).hex()
+            blocks.append(Block(key, "", now(), ticks(), key, lifted=LIFTED_BY_TEXT + 1)._asdict())
+        for table in ("entries", "blocks", "unscrubbed", "search"):
+            db.execute(f"DROP TABLE IF EXISTS {table}")
+        return rows, blocks
+
+    @staticmethod
+    def note_old_copies(store: Store, version: int) -> None:
+        """Earlier formats did not note every place where a forget must reach."""
+        db, owner = store.db, os.path.realpath(store.path)
+        if version == 2 and (folder := store.setting("sync_folder")):
+            db.put("sync_files", {"path": own_sync_file(store.path, folder), "owner": owner})
+        elif last_file := db.value("SELECT path FROM sync_files ORDER BY synced DESC"):
+            store.put_setting("sync_folder", os.path.dirname(last_file))
+        if os.path.lexists(folder := snapshot_folder(store.path)):
+            newest = os.path.basename(max(files_in(folder, ".*"), default=""))
+            sql = """INSERT OR IGNORE INTO folders
+                SELECT ?, ?, ?, count(*) > 0 FROM blocks WHERE passing"""
+            db.execute(sql, (os.path.realpath(folder), owner, newest))
+
 
 # -- Migration -------------------------------------------------------------------------------------
 
@@ -3829,32 +3862,6 @@ def format_version(db: Connection) -> int:
     return version
 
 
-def take_old_rows(db: Connection, version: int) -> tuple[list[OldRow], list[Record]]:
-    """Read the entries and the blocks of format 1, 2 or 3, and drop their tables."""
-    rows = list(map(OldRow.read, db.records("SELECT * FROM entries ORDER BY id")))
-    blocks = db.records("SELECT * FROM blocks")
-    # Format 1 listed apart what its snapshots may still hold.
-    for text in db.column("SELECT DISTINCT fingerprint FROM unscrubbed") if version == 1 else ():
-        key = digest(b"", b"text", text).hex()
-        blocks.append(Block(key, "", now(), ticks(), key, lifted=LIFTED_BY_TEXT + 1)._asdict())
-    for table in ("entries", "blocks", "unscrubbed", "search"):
-        db.execute(f"DROP TABLE IF EXISTS {table}")
-    return rows, blocks
-
-
-def note_old_copies(store: Store, version: int) -> None:
-    """Earlier formats did not note every place where a forget must reach."""
-    db, owner = store.db, os.path.realpath(store.path)
-    if version == 2 and (folder := store.setting("sync_folder")):
-        db.put("sync_files", {"path": own_sync_file(store.path, folder), "owner": owner})
-    elif last_file := db.value("SELECT path FROM sync_files ORDER BY synced DESC"):
-        store.put_setting("sync_folder", os.path.dirname(last_file))
-    if os.path.lexists(folder := snapshot_folder(store.path)):
-        newest = os.path.basename(max(files_in(folder, ".*"), default=""))
-        sql = "INSERT OR IGNORE INTO folders SELECT ?, ?, ?, count(*) > 0 FROM blocks WHERE passing"
-        db.execute(sql, (os.path.realpath(folder), owner, newest))
-
-
 def migrate(store: Store, version: int) -> None:
     """Take the entries and blocks out of an earlier format, and store them in today's tables."""
     db, is_new = store.db, not store.db.tables()
@@ -3866,7 +3873,7 @@ def migrate(store: Store, version: int) -> None:
         rows, highest_id = list(map(OldRow, legacy.entries.values())), legacy.highest_id
     elif version:
         highest_id = store.highest_id()
-        rows, blocks = take_old_rows(db, version)
+        rows, blocks = Upgrade.take_old_rows(db, version)
     # Tables that the operator added stay, under another name if we now need theirs.
     for table in db.tables():
         if table.lower() in (("wordings", "projects", "tombstones") if version else TABLES):
@@ -3878,7 +3885,7 @@ def migrate(store: Store, version: int) -> None:
     if not is_new:
         store.reserve_ids(highest_id)
         Upgrade(store, rows, blocks).run()
-        note_old_copies(store, version)
+        Upgrade.note_old_copies(store, version)
 
 
 def migrated_store(db: Connection, path: str, *, snapshot: bool = False) -> Store:
@@ -4109,7 +4116,7 @@ class Editor:
         if "text" in fields:
             self.require(entry, "reword", "proposed", "rejected")
         self.require(entry, "approve", "proposed", "rejected", "approved")
-        fields |= differences(entry, with_fields(entry, fields))
+        fields |= differences(entry, entry.with_fields(fields))
         draft, replaced = entry._replace(**fields), [replacing] if replacing else []
         is_moved = (fingerprint(draft.text), draft.scope) != (fingerprint(entry.text), entry.scope)
         if is_moved or entry.status != "approved":
@@ -4203,7 +4210,7 @@ class Editor:
 
     def edit(self, entry: Entry, fields: Record) -> Entry:
         self.require(entry, "edit", "proposed", "approved")
-        changes = differences(entry, amended(entry, fields))
+        changes = differences(entry, entry.amended(fields))
         if "valid_until" in changes:
             changes["ended"] = 0
         fields = fields | changes
@@ -4397,51 +4404,54 @@ def sign_bits(vector: Sequence[float]) -> int:
     return int("".join("1" if number > 0 else "0" for number in vector), 2)
 
 
-def stored_embedder(store: Store) -> Embedder | None:
-    rows = store.db.execute("SELECT name, value FROM settings WHERE name GLOB 'embedding_*'")
-    settings = {name.removeprefix("embedding_"): value for name, value in rows}
-    return Embedder(**settings) if settings else None
+class Vectors:
+    """The embeddings of one store's live entries, and the server that makes them."""
 
+    def __init__(self, store: Store) -> None:
+        self.store = store
 
-def use_embedder(store: Store, embedder: Embedder | None) -> None:
-    """Vectors of one model mean nothing to another, so a change of model drops them."""
-    former, space = stored_embedder(store), attrgetter("model", "size", "document_prefix")
-    if not (embedder and former and space(embedder) == space(former)):
-        store.db.execute("DELETE FROM vectors")
-    store.db.execute("DELETE FROM settings WHERE name GLOB 'embedding_*'")
-    for name, value in zip(Embedder._fields, embedder or ()):
-        store.put_setting(f"embedding_{name}", value)
+    def embedder(self) -> Embedder | None:
+        rows = self.store.db.execute(
+            "SELECT name, value FROM settings WHERE name GLOB 'embedding_*'"
+        )
+        settings = {name.removeprefix("embedding_"): value for name, value in rows}
+        return Embedder(**settings) if settings else None
 
+    def use(self, embedder: Embedder | None) -> None:
+        """Vectors of one model mean nothing to another, so a change of model drops them."""
+        former, space = self.embedder(), attrgetter("model", "size", "document_prefix")
+        if not (embedder and former and space(embedder) == space(former)):
+            self.store.db.execute("DELETE FROM vectors")
+        self.store.db.execute("DELETE FROM settings WHERE name GLOB 'embedding_*'")
+        for name, value in zip(Embedder._fields, embedder or ()):
+            self.store.put_setting(f"embedding_{name}", value)
 
-def lacking_vectors(store: Store, embedder: Embedder, ids: Iterable[int]) -> list[int]:
-    """Those of the ids that are live, have no vector, and may be sent to this server."""
-    local = embedder.is_local
-    live = (store.find(number, live_at=now(), has_vector=False) for number in ids)
-    return [entry.id for entry in live if entry and (local or not store.flags(entry))]
+    def lacking(self, embedder: Embedder, ids: Iterable[int]) -> list[int]:
+        """Those of the ids that are live, have no vector, and may be sent to this server."""
+        local = embedder.is_local
+        live = (self.store.find(number, live_at=now(), has_vector=False) for number in ids)
+        return [entry.id for entry in live if entry and (local or not self.store.flags(entry))]
 
+    def fill(self, embedder: Embedder, ids: list[int], seconds: float) -> Iterator[int]:
+        """Fill in vectors by the batch, yielding the count done. No lock waits on the server."""
+        import struct
 
-def embed_entries(
-    store: Store, embedder: Embedder, ids: list[int], seconds: float
-) -> Iterator[int]:
-    """Fill in vectors a batch at a time, yielding the count done. No lock waits on the server."""
-    import struct
-
-    for start in range(0, len(ids), BATCH_OF_TEXTS):
-        # Asked anew, since an entry may have been flagged or ended while the server worked.
-        batch = lacking_vectors(store, embedder, ids[start : start + BATCH_OF_TEXTS])
-        entries = list(store.select(ids=batch))
-        texts = [embedder.document_prefix + entry.text for entry in entries]
-        vectors = embedder.vectors(texts, seconds) if entries else []
-        with store.db.transaction():
-            if stored_embedder(store) != embedder:
-                raise ServerError("another run changed the embedding settings; run embed again")
-            for entry, vector in zip(entries, vectors):
-                # It may have been forgotten while the server worked.
-                if store.find(entry.id, status="approved"):
-                    signs = sign_bits(vector).to_bytes(len(vector) // 8 + 1, "big")
-                    row = (entry.id, signs, struct.pack(f"<{len(vector)}e", *vector))
-                    store.db.execute("REPLACE INTO vectors VALUES (?, ?, ?)", row)
-        yield min(start + BATCH_OF_TEXTS, len(ids))
+        for start in range(0, len(ids), BATCH_OF_TEXTS):
+            # Asked anew, since an entry may have been flagged or ended while the server worked.
+            batch = self.lacking(embedder, ids[start : start + BATCH_OF_TEXTS])
+            entries = list(self.store.select(ids=batch))
+            texts = [embedder.document_prefix + entry.text for entry in entries]
+            vectors = embedder.vectors(texts, seconds) if entries else []
+            with self.store.db.transaction():
+                if self.embedder() != embedder:
+                    raise ServerError("another run changed the embedding settings; run embed again")
+                for entry, vector in zip(entries, vectors):
+                    # It may have been forgotten while the server worked.
+                    if self.store.find(entry.id, status="approved"):
+                        signs = sign_bits(vector).to_bytes(len(vector) // 8 + 1, "big")
+                        row = (entry.id, signs, struct.pack(f"<{len(vector)}e", *vector))
+                        self.store.db.execute("REPLACE INTO vectors VALUES (?, ?, ?)", row)
+            yield min(start + BATCH_OF_TEXTS, len(ids))
 
 
 class Meaning(NamedTuple):
@@ -4533,12 +4543,12 @@ def is_damaged(path: str) -> bool:
 # moved. A copy of the store has those notes too. It must not scrub the original's snapshots, so a
 # folder counts as foreign while the store that used it still exists.
 
-SNAPSHOT_NAME = r"\d{8}T\d{6}\.\d{6}Z(-before-restore|-before-upgrade)?\.db"
-DAYS_KEPT, WEEKS_KEPT = 7, 4
-
 
 class Snapshots:
     """The snapshots of one store, in all the folders where it has put them."""
+
+    NAME = r"\d{8}T\d{6}\.\d{6}Z(-before-restore|-before-upgrade)?\.db"
+    DAYS_KEPT, WEEKS_KEPT = 7, 4
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -4663,10 +4673,10 @@ class Snapshots:
         """Snapshots that a wrong clock dated ahead are rotated apart, and displace no others."""
         past: dict[str, datetime] = {}
         ahead: dict[str, datetime] = {}
-        kept, files = {fresh}, files_in(self.folder, SNAPSHOT_NAME)
+        kept, files = {fresh}, files_in(self.folder, self.NAME)
         for file in filter(holds_data, files):
             moment = self.time_of(file)
-            if not file.endswith("Z.db") and clock() - moment < timedelta(DAYS_KEPT):
+            if not file.endswith("Z.db") and clock() - moment < timedelta(self.DAYS_KEPT):
                 kept.add(file)  # It is the way back from a restore or an upgrade.
             elif moment > clock() and file != fresh:
                 ahead[file] = moment
@@ -4675,7 +4685,9 @@ class Snapshots:
         for taken in (past, ahead):
             daily = {moment.date(): file for file, moment in taken.items()}
             weekly = {moment.isocalendar()[:2]: file for file, moment in taken.items()}
-            kept.update(list(daily.values())[-DAYS_KEPT:], list(weekly.values())[-WEEKS_KEPT:])
+            kept.update(
+                list(daily.values())[-self.DAYS_KEPT :], list(weekly.values())[-self.WEEKS_KEPT :]
+            )
         for file in set(files) - kept:
             remove_files(file, file + "-journal")
 
@@ -4701,12 +4713,6 @@ class Snapshots:
 # without them, and link to each other by uid.
 
 SYNC_FORMAT = 3
-LONGEST_SYNC_LINE = 2**20
-SYNC_HEADER = (
-    rb'\{"memstore_sync": (\d{1,9})(?:, "checksum": "(\w+)"(?:, "signature": "(\w*)")?\}\n)?'
-)
-# These stay on its machine while an entry is flagged, with the stamps under which they change.
-PRIVATE_FIELDS = (*WORDS_FIELDS, "cues", *TIE_FIELDS)
 
 
 def signature_of(data: bytes, key: str) -> str:
@@ -4718,12 +4724,17 @@ def signature_of(data: bytes, key: str) -> str:
 class SyncFile:
     """The file that one store wrote into a shared folder, in the format of any release."""
 
+    LONGEST_LINE = 2**20
+    HEADER = (
+        rb'\{"memstore_sync": (\d{1,9})(?:, "checksum": "(\w+)"(?:, "signature": "(\w*)")?\}\n)?'
+    )
+
     def __init__(self, path: str) -> None:
         """Reads its first line alone. The format is 0 if that is not a sync file's."""
         self.path = path
         with open_regular(path) as file:
             self.start = file.readline(300)
-        header = re.match(SYNC_HEADER, self.start)
+        header = re.match(self.HEADER, self.start)
         version, self.checksum, self.signature = header.groups(b"") if header else (b"0", b"", b"")
         self.format = int(version)
 
@@ -4749,7 +4760,7 @@ class SyncFile:
         """Whatever state it is in. Lines are limited, so that a huge wrong file takes no memory."""
         with open_regular(self.path) as file:
             file.seek(len(self.start))
-            while self.format and (piece := file.read(2**20) + file.readline(LONGEST_SYNC_LINE)):
+            while self.format and (piece := file.read(2**20) + file.readline(self.LONGEST_LINE)):
                 yield from re.findall(rb"[^\n]+\n*|\n+", piece)  # Blank lines cost no step each.
 
     def read(self) -> list[bytes]:
@@ -4789,6 +4800,9 @@ class SyncFile:
 class Contents:
     """What the lines of a sync file hold, in today's format."""
 
+    # These stay on its machine while an entry is flagged, with the stamps under which they change.
+    PRIVATE_FIELDS = (*WORDS_FIELDS, "cues", *TIE_FIELDS)
+
     def __init__(self, lines: Iterable[bytes]) -> None:
         import json
 
@@ -4826,7 +4840,7 @@ class Contents:
             screened = 0 if entry.sensitive else entry.screened  # It spares the others that work.
             record = differences(blank, entry.relinked(uids, id=0, screened=screened))
             if entry.is_withheld and not sends_all:
-                record = {name: record[name] for name in record if name not in PRIVATE_FIELDS}
+                record = {name: record[name] for name in record if name not in cls.PRIVATE_FIELDS}
                 record["withheld"] = cls.words_hash(entry, key)
             records.append(record)
         tombstones, blocks = Forgotten.read(store.db)
@@ -5191,13 +5205,13 @@ class Merge:
 
 # -- Sync ------------------------------------------------------------------------------------------
 
-# What operating systems and sharing tools leave in any folder.
-CLUTTER = r"(?is)[.~].*|desktop\.ini|thumbs\.db|icon\r"
-NOT_DOWNLOADED = r"\.memstore-.*\.icloud"
-
 
 class Sync:
     """One exchange with a folder: `join`, and then `merge` and `write` under one write lock."""
+
+    # What operating systems and sharing tools leave in any folder.
+    CLUTTER = r"(?is)[.~].*|desktop\.ini|thumbs\.db|icon\r"
+    NOT_DOWNLOADED = r"\.memstore-.*\.icloud"
 
     def __init__(self, store: Store, folder: str) -> None:
         self.store = store
@@ -5242,7 +5256,7 @@ class Sync:
             with suppress(OSError):
                 if SyncFile(path).format >= SYNC_FORMAT:
                     return True
-        return bool(files_in(self.folder, NOT_DOWNLOADED))
+        return bool(files_in(self.folder, self.NOT_DOWNLOADED))
 
     def read_file(self, path: str) -> None:
         file, is_own = SyncFile(path), path in (self.own_file, *SyncFile.written_by(self.store))
@@ -5259,9 +5273,9 @@ class Sync:
     def merge(self) -> None:
         for path in files_in(self.folder, "(?s).*"):
             name = os.path.basename(path)
-            if re.fullmatch(NOT_DOWNLOADED, name):
+            if re.fullmatch(self.NOT_DOWNLOADED, name):
                 self.skipped[path] = "iCloud has not downloaded it; keep the folder on this machine"
-            elif not (os.path.isdir(path) or re.fullmatch(CLUTTER, name)):
+            elif not (os.path.isdir(path) or re.fullmatch(self.CLUTTER, name)):
                 try:
                     self.read_file(path)
                 except (MemstoreError, OSError) as error:
@@ -5386,9 +5400,9 @@ class Restore:
             forgotten = Forgotten(staged).erase()
             snapshot = Snapshots(store).take("-before-restore") if store.highest_id() else None
             # An old copy must not send prompts to a server that was since turned off.
-            embedder = stored_embedder(store if snapshot else staged)
-            use_embedder(staged, embedder)
-            use_embedder(store, embedder)
+            embedder = Vectors(store if snapshot else staged).embedder()
+            Vectors(staged).use(embedder)
+            Vectors(store).use(embedder)
             if Forgotten.write(store, *Forgotten.read(staged.db)):
                 Scrubber(store).owe()  # Another machine forgot what a snapshot here may hold.
             self.overwrite(store)
@@ -5451,21 +5465,6 @@ class Restore:
 # that hold the most valuable clues, and each of those scores the sum of the clues that it holds.
 # Last, scores are adjusted for length, neighbours and meaning, and weak matches are dropped.
 
-# What each signal is worth beside an exact word of the statement. tests/README.md has the figures.
-PREFIX_WEIGHT = 0.6
-VAGUE_WEIGHT = 0.3
-TOPIC_WEIGHT = 0.6
-CUE_WEIGHT = 0.9
-CHARACTER_WEIGHT = 0.5
-DATE_WEIGHT = 1.5
-ROOT_LETTERS = 5
-MOST_TOPICS = 15
-ABOUT_ONESELF = r"(?i)(?<!how )\b(?:do|did|does|am|have) (?:i|(?:the )?(?:operator|user))\b"
-NAMED_DAY = (
-    r"\b(?:(?P<day>\d\d?)(?:st|nd|rd|th)? (?:of )?)?(?P<month>{months})\b"
-    r"(?: (?P<late_day>\d\d?)(?:st|nd|rd|th)?\b)?(?:,? (?P<year>\d{{4}}))?"
-)
-
 
 class Clue(NamedTuple):
     """One reason to recall an entry. It counts once, by the best of its terms that is held."""
@@ -5484,6 +5483,21 @@ class Clue(NamedTuple):
 
 class Clues(list[Clue]):
     """The clues of one request, weighed against the entries of one view."""
+
+    # What each signal is worth beside an exact word of the text. tests/README.md has the figures.
+    PREFIX_WEIGHT = 0.6
+    VAGUE_WEIGHT = 0.3
+    TOPIC_WEIGHT = 0.6
+    CUE_WEIGHT = 0.9
+    CHARACTER_WEIGHT = 0.5
+    DATE_WEIGHT = 1.5
+    ROOT_LETTERS = 5
+    MOST_TOPICS = 15
+    ABOUT_ONESELF = r"(?i)(?<!how )\b(?:do|did|does|am|have) (?:i|(?:the )?(?:operator|user))\b"
+    NAMED_DAY = (
+        r"\b(?:(?P<day>\d\d?)(?:st|nd|rd|th)? (?:of )?)?(?P<month>{months})\b"
+        r"(?: (?P<late_day>\d\d?)(?:st|nd|rd|th)?\b)?(?:,? (?P<year>\d{{4}}))?"
+    )
 
     def __init__(self, view: View) -> None:
         self.view = view
@@ -5506,7 +5520,7 @@ class Clues(list[Clue]):
         # Other spellings of the same word always come with its stem, so they add nothing.
         others = {other: count for other, count in others.items() if stem(other) != term}
         postings = frequency + sum(others.values())
-        points = dict.fromkeys(others, weight * PREFIX_WEIGHT * self.rarity(postings))
+        points = dict.fromkeys(others, weight * self.PREFIX_WEIGHT * self.rarity(postings))
         points[term] = weight * self.rarity(frequency) if frequency else 0
         exact = [term, *filter(keyword.inflects_to, others)]
         # Terms hold no quotation marks, so nothing typed can become query syntax.
@@ -5519,11 +5533,11 @@ class Clues(list[Clue]):
         if cues and keyword.endings:
             cued |= self.inflections(keyword, CUE_MARK)
         for cue in filter(cued.get, cued):
-            points[cue] = weight * CUE_WEIGHT * self.rarity(frequency + cued[cue])
+            points[cue] = weight * self.CUE_WEIGHT * self.rarity(frequency + cued[cue])
             query += f' OR "{cue}"'
             postings += cued[cue]
             exact.append(cue)
-        vague = weight <= VAGUE_WEIGHT
+        vague = weight <= self.VAGUE_WEIGHT
         self.append(Clue("word", term, points, query, postings, exact, also_needs, is_vague=vague))
 
     def add_terms(
@@ -5540,8 +5554,12 @@ class Clues(list[Clue]):
             for topic in topics_by_term().get(term, ()):
                 suggested_by[topic].append(term)
         # A long prompt touches most topics in passing, and each takes long to count.
-        for topic in sorted(suggested_by, key=lambda name: -len(suggested_by[name]))[:MOST_TOPICS]:
-            self.add_terms("topic", topic, {TOPIC_MARK + topic: TOPIC_WEIGHT}, suggested_by[topic])
+        for topic in sorted(suggested_by, key=lambda name: -len(suggested_by[name]))[
+            : self.MOST_TOPICS
+        ]:
+            self.add_terms(
+                "topic", topic, {TOPIC_MARK + topic: self.TOPIC_WEIGHT}, suggested_by[topic]
+            )
 
     def add_dates(self, request: str) -> None:
         """A day also matches the week after it, when it may have been told."""
@@ -5550,18 +5568,18 @@ class Clues(list[Clue]):
         periods = sorted(set(re.findall(r"\b(?:19|20)\d\d\b", request)))[:5]
         # Most requests name no month, and are spared the compiling of the pattern.
         months = "|".join(month for month in MONTHS if month in request)
-        named_days = re.finditer(NAMED_DAY.format(months=months), request) if months else ()
+        named_days = re.finditer(self.NAMED_DAY.format(months=months), request) if months else ()
         for named in islice(named_days, 5):
             year, month = named["year"] or "", f"{month_number(named['month']):02}"
             periods.append(f"{year}-{month}")
             days.append((year, month, named["day"] or named["late_day"] or ""))
         for period in periods:
-            self.add_terms("date", "", {DATE_MARK + period: DATE_WEIGHT})
+            self.add_terms("date", "", {DATE_MARK + period: self.DATE_WEIGHT})
         for year, month, day in days:
             with suppress(ValueError, OverflowError):
                 date = datetime(int(year), int(month), int(day)).date()
                 week = {f"{DATE_MARK}{date + timedelta(n)}": 0.9 ** abs(n) for n in range(-1, 8)}
-                self.add_terms("date", "", {term: DATE_WEIGHT * week[term] for term in week})
+                self.add_terms("date", "", {term: self.DATE_WEIGHT * week[term] for term in week})
 
     def add_request(self, request: str) -> None:
         words = [part for word in split_words(request) for part in (word, *compound_parts(word))]
@@ -5571,44 +5589,25 @@ class Clues(list[Clue]):
         stems = {keyword.terms[0] for keyword in wanted}
         clear = set(filterfalse(is_vague, stems))
         # A light word is the subject of "Do I run regularly?", and of a request with no other.
-        if re.search(ABOUT_ONESELF, request) or stems <= stems_of(LIGHT_WORDS):
+        if re.search(self.ABOUT_ONESELF, request) or stems <= stems_of(LIGHT_WORDS):
             clear |= stems & stems_of(LIGHT_WORDS)
         for keyword in wanted:
             # Searching by the root lets "adoption" find "adopted".
             term = keyword.terms[0]
-            root = term[: max(ROOT_LETTERS, len(term) - 3)]
-            if root.isalpha() and len(root) >= ROOT_LETTERS:
+            root = term[: max(self.ROOT_LETTERS, len(term) - 3)]
+            if root.isalpha() and len(root) >= self.ROOT_LETTERS:
                 keyword = keyword._replace(prefix=root)
-            self.add_word(keyword, 1.0 if term in clear else VAGUE_WEIGHT, cues=True)
+            self.add_word(keyword, 1.0 if term in clear else self.VAGUE_WEIGHT, cues=True)
         # In Chinese and Japanese, one character inside a run may be a word.
         runs = [word for word in words if word[1:] and not word.isascii() and re.match(HAN, word)]
         for character in dict.fromkeys("".join(runs)):
             if character not in HAN_FILLER:
-                self.add_word(Keyword((character,)), CHARACTER_WEIGHT, cues=True)
+                self.add_word(Keyword((character,)), self.CHARACTER_WEIGHT, cues=True)
         self.add_topics(word for word in words if stem(word) in clear)
         self.add_dates(request)
 
 
 # -- Ranking ---------------------------------------------------------------------------------------
-
-# Time stays flat as a store grows: only this many postings are read, the rarest first, and only
-# the most promising entries are then scored in full.
-POSTINGS_READ = 6_000
-POOL_SIZE = 100
-MOST_SCORED = 2_000
-PAGE_SIZE = 50
-
-# These are tuned together with the weights of the clues.
-QUOTE_WEIGHT = 0.7
-NEIGHBOUR_WEIGHT = 0.35
-LENGTH_WEIGHT = 0.2
-MEANING_WEIGHT = 0.7
-LEAST_SIMILARITY = 0.16
-SHARE_OF_BEST = 0.1
-SOFTWARE_CUE_SHARE = 0.25
-FEWEST_TELLING_CUES = 8
-STRONG_EVIDENCE = 0.4
-CUE_EVIDENCE = 0.7  # An entry has many cues, so one that matches proves less than a word.
 
 
 class Match(NamedTuple):
@@ -5648,6 +5647,24 @@ def neighbours(view: View, entry: Entry) -> list[Entry]:
 class Ranker:
     """Finds and scores entries by the clues of one request."""
 
+    # Time stays flat as a store grows: only this many postings are read, the rarest first, and only
+    # the most promising entries are then scored in full.
+    POSTINGS_READ = 6_000
+    POOL_SIZE = 100
+    MOST_SCORED = 2_000
+    PAGE_SIZE = 50
+    # These are tuned together with the weights of the clues.
+    QUOTE_WEIGHT = 0.7
+    NEIGHBOUR_WEIGHT = 0.35
+    LENGTH_WEIGHT = 0.2
+    MEANING_WEIGHT = 0.7
+    LEAST_SIMILARITY = 0.16
+    SHARE_OF_BEST = 0.1
+    SOFTWARE_CUE_SHARE = 0.25
+    FEWEST_TELLING_CUES = 8
+    STRONG_EVIDENCE = 0.4
+    CUE_EVIDENCE = 0.7  # An entry has many cues, so one that matches proves less than a word.
+
     def __init__(self, clues: Clues) -> None:
         self.view = clues.view
         self.clues = clues
@@ -5656,7 +5673,7 @@ class Ranker:
         # Scores are judged against the worth of a word that only one entry holds. A longer request
         # shares more words with any entry by chance, so strong evidence takes more of them.
         self.rare_word = clues.rarity(1)
-        self.strong = STRONG_EVIDENCE * (1 + math.log1p(len(self.words))) * self.rare_word
+        self.strong = self.STRONG_EVIDENCE * (1 + math.log1p(len(self.words))) * self.rare_word
         self.numbers_by_term = defaultdict(list)
         for number, clue in enumerate(clues):
             for term in clue.points:
@@ -5665,12 +5682,12 @@ class Ranker:
     def candidates(self, depth: int) -> tuple[dict[int, float], bool]:
         """Index keys with the most that each could score, highest first, and whether that's all."""
         holders: dict[int, set[int]] = {}
-        budget, cut_short = depth * POSTINGS_READ, set()
+        budget, cut_short = depth * self.POSTINGS_READ, set()
         for number, clue in sorted(enumerate(self.clues), key=lambda pair: pair[1].postings):
             limit = -1
-            if clue.postings > min(budget, depth * POSTINGS_READ // 4):
+            if clue.postings > min(budget, depth * self.POSTINGS_READ // 4):
                 cut_short.add(number)
-                limit = depth * POOL_SIZE
+                limit = depth * self.POOL_SIZE
             if clue.postings and (budget > 0 or len(holders) < 4):
                 holders[number] = set(self.view.index.postings(clue.query, limit))
                 budget -= len(holders[number])
@@ -5679,7 +5696,7 @@ class Ranker:
         for group in (*combinations(rarest, 2), *combinations(rarest, 3), *combinations(rarest, 4)):
             if cut_short.intersection(group):
                 query = " AND ".join(f"({self.clues[number].query})" for number in group)
-                together = self.view.index.postings(query, depth * POOL_SIZE)
+                together = self.view.index.postings(query, depth * self.POOL_SIZE)
                 for number in group:
                     holders[number].update(together)
         most: dict[int, float] = defaultdict(float)
@@ -5693,13 +5710,13 @@ class Ranker:
 
     def pool(self, size: int, *, exact: bool = False) -> list[Match]:
         """The `size` most promising matches or, if `exact`, enough to hold the `size` best."""
-        depth = max(size // POOL_SIZE, 1)
-        most_scored = size + MOST_SCORED if exact else size
+        depth = max(size // self.POOL_SIZE, 1)
+        most_scored = size + self.MOST_SCORED if exact else size
         while True:
             candidates, complete = self.candidates(depth)
             matches: list[Match] = []
             unread = iter(candidates.items())
-            while page := dict(islice(unread, PAGE_SIZE)):
+            while page := dict(islice(unread, self.PAGE_SIZE)):
                 best_unread = max(page.values()) - 1e-9
                 if len(matches) >= most_scored:
                     break
@@ -5712,7 +5729,7 @@ class Ranker:
 
     def match(self, entry: Entry) -> Match:
         own, quoted, cues = self.view.index.terms(index_key(entry))
-        held = dict.fromkeys(quoted, QUOTE_WEIGHT) | dict.fromkeys(own + cues, 1.0)
+        held = dict.fromkeys(quoted, self.QUOTE_WEIGHT) | dict.fromkeys(own + cues, 1.0)
         best: dict[int, tuple[float, str]] = {}
         is_direct = False
         for term in held.keys() & self.numbers_by_term.keys():
@@ -5735,7 +5752,7 @@ class Ranker:
             parts["cues" if term.startswith(CUE_MARK) else name] += worth
             points[number] = worth
             if clue.kind != "topic":
-                evidence += worth * (CUE_EVIDENCE if term.startswith(CUE_MARK) else 1)
+                evidence += worth * (self.CUE_EVIDENCE if term.startswith(CUE_MARK) else 1)
         return Match(entry, parts, points, evidence >= self.strong, is_direct, len(own + quoted))
 
     def wording(self, match: Match) -> dict[int, float]:
@@ -5755,21 +5772,21 @@ class Ranker:
                 borrowed[other.id] = max(borrowed[other.id], lent / abs(other.id - lender.entry.id))
         usual_length = sum(match.length for match in matches) / (len(matches) or 1) or 1
         for match in matches:
-            discount = 1 - 1 / (1 + LENGTH_WEIGHT * (match.length / usual_length - 1))
+            discount = 1 - 1 / (1 + self.LENGTH_WEIGHT * (match.length / usual_length - 1))
             yield match.adding(
                 length=-discount * math.fsum(self.wording(match).values()),
-                neighbours=NEIGHBOUR_WEIGHT * borrowed[match.entry.id],
+                neighbours=self.NEIGHBOUR_WEIGHT * borrowed[match.entry.id],
             )
 
     def blended(self, matches: list[Match], meaning: Meaning) -> Iterator[Match]:
         """Add similarity to the words' score. Where the words say little, it decides."""
         similarities = [meaning.similarity(match.entry.id) for match in matches]
-        closest = max([LEAST_SIMILARITY, *similarities])
+        closest = max([self.LEAST_SIMILARITY, *similarities])
         scale = max([2.5 * self.rare_word, *(match.score for match in matches)])
         for match, similarity in zip(matches, similarities):
-            if similarity > LEAST_SIMILARITY:
+            if similarity > self.LEAST_SIMILARITY:
                 match = match._replace(is_direct=True)
-            yield match.adding(meaning=MEANING_WEIGHT * scale * similarity / closest)
+            yield match.adding(meaning=self.MEANING_WEIGHT * scale * similarity / closest)
 
     def is_convincing(self, match: Match) -> bool:
         """One stray word in a quote is not worth a line in every prompt."""
@@ -5782,7 +5799,7 @@ class Ranker:
         """For a request about software: whether it touched an everyday fact by chance."""
         own, _, cues = self.view.index.terms(index_key(match.entry))
         cues = [cue.removeprefix(CUE_MARK) for cue in cues]
-        if len(cues) < FEWEST_TELLING_CUES or is_about_software(cues, SOFTWARE_CUE_SHARE):
+        if len(cues) < self.FEWEST_TELLING_CUES or is_about_software(cues, self.SOFTWARE_CUE_SHARE):
             return False
         clues = (self.clues[number] for number in match.points)
         words = [clue.subject for clue in clues if clue.kind == "word" and not clue.is_vague]
@@ -5790,7 +5807,7 @@ class Ranker:
         return len(everyday) < 2 and everyday.isdisjoint(own)
 
     def ranked(self, limit: int, meaning: Meaning | None = None) -> list[Match]:
-        pool = {match.entry.id: match for match in self.pool(max(limit, POOL_SIZE))}
+        pool = {match.entry.id: match for match in self.pool(max(limit, self.POOL_SIZE))}
         if meaning:
             for entry in islice(self.view.among(meaning.nearest_ids()), NEAREST_KEPT):
                 pool.setdefault(entry.id, self.match(entry))
@@ -5801,7 +5818,7 @@ class Ranker:
         if is_about_software(self.words):
             kept = filterfalse(self.is_other_sense, kept)
         best = list(islice(kept, limit))
-        return [match for match in best if match.score >= SHARE_OF_BEST * best[0].score]
+        return [match for match in best if match.score >= self.SHARE_OF_BEST * best[0].score]
 
 
 def search(view: View, words: str, limit: int | None) -> list[Match]:
@@ -5828,7 +5845,7 @@ def associated(view: View, entry: Entry, companions: Iterable[int]) -> list[Entr
     clues[:] = [clue for clue in clues if clue.postings <= max(3, view.size // 20)]
     found = [other for number in companions for other in view.entries(ids=[number])]
     found += neighbours(view, entry)
-    found += (match.entry for match in best_first(Ranker(clues).pool(POOL_SIZE), 6))
+    found += (match.entry for match in best_first(Ranker(clues).pool(Ranker.POOL_SIZE), 6))
     return [other for other in dict.fromkeys(found) if other.id != entry.id][:5]
 
 
@@ -5864,39 +5881,7 @@ def strong_matches(view: View, request: str) -> list[Match]:
 
 # -- Likeness --------------------------------------------------------------------------------------
 
-MOST_CLOSE = 3
-# Two statements that both have cues share much more than two that have not.
-CLOSE_ENOUGH, CLOSE_ENOUGH_WITH_CUES = 0.1, 0.17
 WORTH_JUDGING, LIKELY_RELATED, RUNNER_UP_SHARE = 0.15, 0.3, 0.75
-# A term that more entries hold than this chooses no candidates, unless there is no rarer one.
-LIKENESS_POSTINGS = 300
-LIKENESS_CANDIDATES = 10
-LIKENESS_WEIGHTS = {"word": 1.0, "cue": 1.0, "topic": 0.8, "vague": 0.6}
-MATTER_MARK = "%"
-
-
-@cache
-def changeable() -> dict[str, frozenset[str]]:
-    return {MATTER_MARK + name: stems_of(body) for name, body in word_lists(CHANGEABLE)}
-
-
-def traits(own: Iterable[str], cues: Iterable[str]) -> dict[str, float]:
-    """What tells statements apart, from their index terms: words, topics and cues."""
-    found = dict(filter(None, map(trait_of, own)))
-    for matter, words in changeable().items():
-        if not words.isdisjoint(found):
-            found[matter] = LIKENESS_WEIGHTS["topic"]
-    return {cue[1:]: LIKENESS_WEIGHTS["cue"] for cue in cues} | found
-
-
-@lru_cache(maxsize=100_000)
-def trait_of(term: str) -> tuple[str, float] | None:
-    if term[0] == TOPIC_MARK:
-        return term, LIKENESS_WEIGHTS["topic"]
-    says_nothing = term in ("operator", "assistant", WORK_MARK, PRIVATE_MARK)
-    if says_nothing or term[0] == DATE_MARK or is_filler(term):
-        return None
-    return stem(term), LIKENESS_WEIGHTS["vague" if is_vague(stem(term)) else "word"]
 
 
 class Lookalikes:
@@ -5904,6 +5889,15 @@ class Lookalikes:
 
     It remembers what it reads of the index, and holds no lock between two reads.
     """
+
+    MOST_CLOSE = 3
+    # Two statements that both have cues share much more than two that have not.
+    CLOSE_ENOUGH, CLOSE_ENOUGH_WITH_CUES = 0.1, 0.17
+    # A term that more entries hold than this chooses no candidates, unless there is no rarer one.
+    MOST_POSTINGS = 300
+    MOST_CANDIDATES = 10
+    TOPIC_WEIGHT, VAGUE_WEIGHT = 0.8, 0.6  # Beside a word or a cue.
+    MATTER_MARK = "%"
 
     def __init__(self, store: Store, *, statements: int = 1) -> None:
         self.store = store
@@ -5918,11 +5912,11 @@ class Lookalikes:
         self.live_entry = cache(self.read_live_entry)
 
     def terms_of(self, trait: str) -> Collection[str]:
-        return changeable().get(trait) or (trait, CUE_MARK + trait)
+        return self.changeable().get(trait) or (trait, CUE_MARK + trait)
 
     def read_holders(self, trait: str) -> list[int]:
         query = " OR ".join(f'"{term}"' for term in self.terms_of(trait))
-        return self.store.index.postings(query, LIKENESS_POSTINGS)
+        return self.store.index.postings(query, self.MOST_POSTINGS)
 
     def read_rarity(self, trait: str) -> float:
         frequency = sum(map(self.frequency, self.terms_of(trait)))
@@ -5931,7 +5925,7 @@ class Lookalikes:
 
     def read_profile(self, key: int) -> dict[str, float]:
         own, _, cues = self.store.index.terms(key)
-        return self.unit_weights(traits(own, cues))
+        return self.unit_weights(self.traits(own, cues))
 
     def read_live_entry(self, key: int) -> Entry | None:
         return self.store.find(indexed_id(key), live_at=now())
@@ -5943,12 +5937,12 @@ class Lookalikes:
 
     def candidates(self, profile: dict[str, float]) -> list[int]:
         shared: Counter[int] = Counter()
-        budget = 2 * LIKENESS_POSTINGS
+        budget = 2 * self.MOST_POSTINGS
         for trait in sorted(profile, key=self.rarity, reverse=True):
             if budget > 0:
                 shared.update(self.holders(trait))
                 budget -= len(self.holders(trait))
-        return sorted(shared, key=shared.__getitem__, reverse=True)[:LIKENESS_CANDIDATES]
+        return sorted(shared, key=shared.__getitem__, reverse=True)[: self.MOST_CANDIDATES]
 
     def scored(self, entry: Entry, least: float) -> Iterator[tuple[float, Entry]]:
         """The live entries that would be injected beside it, closest first."""
@@ -5956,7 +5950,7 @@ class Lookalikes:
             profile = self.profile(index_key(entry))
         else:
             own = text_terms(entry.text)
-            profile = self.unit_weights(traits([*own, *topic_terms(own)], cue_terms(entry)))
+            profile = self.unit_weights(self.traits([*own, *topic_terms(own)], cue_terms(entry)))
         scores = []
         for key in self.candidates(profile):
             other = self.profile(key)
@@ -5976,10 +5970,36 @@ class Lookalikes:
     def closest(self, entry: Entry) -> list[Entry]:
         close = (
             other
-            for score, other in self.scored(entry, CLOSE_ENOUGH)
-            if score >= CLOSE_ENOUGH_WITH_CUES or not (entry.cues and other.cues)
+            for score, other in self.scored(entry, self.CLOSE_ENOUGH)
+            if score >= self.CLOSE_ENOUGH_WITH_CUES or not (entry.cues and other.cues)
         )
-        return list(islice(close, MOST_CLOSE))
+        return list(islice(close, self.MOST_CLOSE))
+
+    @staticmethod
+    @cache
+    def changeable() -> dict[str, frozenset[str]]:
+        return {
+            Lookalikes.MATTER_MARK + name: stems_of(body) for name, body in word_lists(CHANGEABLE)
+        }
+
+    @staticmethod
+    def traits(own: Iterable[str], cues: Iterable[str]) -> dict[str, float]:
+        """What tells statements apart, from their index terms: words, topics and cues."""
+        found = dict(filter(None, map(Lookalikes.trait_of, own)))
+        for matter, words in Lookalikes.changeable().items():
+            if not words.isdisjoint(found):
+                found[matter] = Lookalikes.TOPIC_WEIGHT
+        return {cue[1:]: 1.0 for cue in cues} | found
+
+    @staticmethod
+    @lru_cache(maxsize=100_000)
+    def trait_of(term: str) -> tuple[str, float] | None:
+        if term[0] == TOPIC_MARK:
+            return term, Lookalikes.TOPIC_WEIGHT
+        says_nothing = term in ("operator", "assistant", WORK_MARK, PRIVATE_MARK)
+        if says_nothing or term[0] == DATE_MARK or is_filler(term):
+            return None
+        return stem(term), Lookalikes.VAGUE_WEIGHT if is_vague(stem(term)) else 1.0
 
 
 # Likeness can't tell a changed fact from a neighbouring one: pen pals in Chile and in Finland are
@@ -6054,14 +6074,7 @@ def candidate_pairs(store: Store, live: list[Entry]) -> list[Pair]:
 
 # -- Record of use ---------------------------------------------------------------------------------
 
-# A file of lines beside the store, so that recalling needs no lock on the store. It holds no text.
-MOST_RECORD_BYTES = 2 * 2**20
-RECENT_RECORD_BYTES = 2**16
-RECORD_LINE = (
-    rb"(?m)^(\d{1,11}) ([a-z]+) ([0-9a-f]+) ([\d,]*) ([\d,]*)(?: ([a-z-]+))?(?: ([0-9a-f]{1,32}))?$"
-)
 NO_CONVERSATION = "0"
-DECAY = 0.5
 UNUSED_DAYS = 60
 
 
@@ -6112,6 +6125,15 @@ def short_key(name: str) -> str:
 class UseRecord:
     """The file that says which entries went to a model, and what else a conversation has seen."""
 
+    # It lies beside the store, so that recalling needs no lock on the store. It holds no text.
+    MOST_RECORD_BYTES = 2 * 2**20
+    RECENT_RECORD_BYTES = 2**16
+    RECORD_LINE = (
+        rb"(?m)^(\d{1,11}) ([a-z]+) ([0-9a-f]+) ([\d,]*) ([\d,]*)"
+        rb"(?: ([a-z-]+))?(?: ([0-9a-f]{1,32}))?$"
+    )
+    DECAY = 0.5
+
     def __init__(self, store_path: str) -> None:
         self.path = os.path.realpath(store_path) + ".sent"
 
@@ -6121,7 +6143,7 @@ class UseRecord:
 
     def parse(self, data: bytes) -> list[Note]:
         notes = []
-        for seconds, via, key, listed, recalled, host, detail in re.findall(RECORD_LINE, data):
+        for seconds, via, key, listed, recalled, host, detail in re.findall(self.RECORD_LINE, data):
             ids = self.ids_in(listed), self.ids_in(recalled)
             if via != b"shown":  # Release 1.4.0 kept other numbers in such a line.
                 notes.append(
@@ -6169,8 +6191,8 @@ class UseRecord:
         line = note.as_line()
         with suppress(OSError), self.opened() as file:
             size = file.seek(0, os.SEEK_END)
-            if size + len(line) >= MOST_RECORD_BYTES:
-                kept = self.tail(MOST_RECORD_BYTES * 3 // 4)
+            if size + len(line) >= self.MOST_RECORD_BYTES:
+                kept = self.tail(self.MOST_RECORD_BYTES * 3 // 4)
                 file.truncate(0)
                 size = file.write(kept)
             file.seek(max(size - 1, 0))
@@ -6193,9 +6215,9 @@ class UseRecord:
         present, strengths = clock().timestamp(), defaultdict[int, float](float)
         # Making a Note of each line would double the time that this takes.
         for seconds, via, _, _, used, _, _ in re.findall(
-            RECORD_LINE, self.tail(RECENT_RECORD_BYTES)
+            self.RECORD_LINE, self.tail(self.RECENT_RECORD_BYTES)
         ):
-            strength = (1 + max(present - int(seconds), 0) / 86_400) ** -DECAY
+            strength = (1 + max(present - int(seconds), 0) / 86_400) ** -self.DECAY
             # The first of a request's matches is the likeliest to have been of use.
             for place, number in enumerate(self.ids_in(used) if via != b"shown" else (), 1):
                 strengths[latest.get(number, number)] += strength / place
@@ -6557,14 +6579,6 @@ class Layout(NamedTuple):
 # A rules file serves a model better than a search, because the model has all of it. So the brief
 # that opens a conversation sends whole what fits, and later prompts search only the rest.
 
-RELATED_LIMIT = 10
-JOURNAL_DAYS = 7
-# A hook's brief has 20,000 characters. The rest is for its headings and the words around it.
-BRIEF_ROOM = 19_000
-MOST_USED = 100
-# Counting takes time, so past this many a brief says "at least".
-MOST_COUNTED = 900
-
 
 class Request(NamedTuple):
     """What a front end asks of `Recall`. The first fields are named as its flags are."""
@@ -6609,22 +6623,16 @@ def listed(entry: Entry) -> Match:
     return Match(entry, {"importance": entry.importance}, {})
 
 
-def meaning_of(store: Store, words: str, warn: Callable[[str], None]) -> Meaning | None:
-    embedder = stored_embedder(store)
-    if not embedder:
-        return None
-    if not embedder.is_local:
-        warn(f"the request is sent to {embedder.url}, which is not on this machine")
-    try:
-        (vector,) = embedder.vectors([embedder.query_prefix + words], RECALL_DEADLINE_SECONDS)
-        return Meaning(store, vector, embedder.baseline)
-    except ServerError as error:
-        warn(f"{error}; ranking by words alone")
-        return None
-
-
 class Recall:
     """The live entries that one request may be given."""
+
+    RELATED_LIMIT = 10
+    JOURNAL_DAYS = 7
+    # A hook's brief has 20,000 characters. The rest is for its headings and the words around it.
+    BRIEF_ROOM = 19_000
+    MOST_USED = 100
+    # Counting takes time, so past this many a brief says "at least".
+    MOST_COUNTED = 900
 
     def __init__(self, store: Store, request: Request) -> None:
         self.store = store
@@ -6659,10 +6667,10 @@ class Recall:
     def matches(self, warn: Callable[[str], None]) -> list[Match]:
         """Corrections, then facts."""
         request = self.request
-        limit = RELATED_LIMIT if request.related and request.limit is None else request.limit
+        limit = self.RELATED_LIMIT if request.related and request.limit is None else request.limit
         words = clean((request.words or "")[:MAX_REQUEST_CHARACTERS])
         wants_meaning = request.related and words and limit and not request.in_repository
-        meaning = meaning_of(self.store, words, warn) if wants_meaning else None
+        meaning = self.meaning_of(words, warn) if wants_meaning else None
         with self.store.db.transaction(write=False):
             corrections = self.corrections()
             if limit == 0:
@@ -6726,7 +6734,7 @@ class Recall:
         return math.log1p(self.strengths.get(entry.id, 0))
 
     def journal(self) -> Iterator[Entry]:
-        last_week = days_from_now(-JOURNAL_DAYS)
+        last_week = days_from_now(-self.JOURNAL_DAYS)
         return self.facts.entries(
             f"{DATED} DESC, id DESC", categories=["journal"], recent=last_week
         )
@@ -6746,17 +6754,19 @@ class Recall:
         request = self.request
         with self.store.db.transaction(write=False):
             needed, tied = self.handoffs(), list[Match]()
-            limit = BRIEF_ROOM // 10 if request.limit is None else request.limit - len(needed)
+            limit = self.BRIEF_ROOM // 10 if request.limit is None else request.limit - len(needed)
             for match in self.corrections():
                 (tied if request.hold and match.entry.is_tied else needed).append(match)
             facts = self.by_focus() if request.focus else iter(self.in_turns(limit))
-            room = BRIEF_ROOM - sum(len(prompt_line(match.entry)) + 1 for match in needed)
+            room = self.BRIEF_ROOM - sum(len(prompt_line(match.entry)) + 1 for match in needed)
             kept = Layout().fitting(chain(islice(facts, limit), tied), room, skip_long=True)
             ids = {match.entry.id for match in kept}
             gave_way = [match.entry.id for match in tied if match.entry.id not in ids]
             chosen = sum(m.entry.kind == "fact" and m.entry.category != "journal" for m in kept)
             left_out = max(self.count_facts(chosen) - chosen, 0)
-            private = min(self.count_private(ids), left_out) if 0 < left_out < MOST_COUNTED else 0
+            private = (
+                min(self.count_private(ids), left_out) if 0 < left_out < self.MOST_COUNTED else 0
+            )
         return Brief(needed, kept, gave_way, left_out - private, private)
 
     def by_focus(self) -> Iterator[Match]:
@@ -6767,7 +6777,7 @@ class Recall:
         if self.request.in_repository:  # The index finds those that belong among many that don't.
             important = view.entries(scope_is=[None], importance=3, **plain)
             general = chain(important, view.among(view.index.marked(WORK_MARK, 4_000), **plain))
-        used = list(self.most_used(MOST_USED))
+        used = list(self.most_used(self.MOST_USED))
         tiers: list[list[Iterable[Entry]]] = [
             [view.entries(categories=SECTION_CATEGORIES[1:4])],
             [],
@@ -6777,7 +6787,7 @@ class Recall:
             tiers[1 if scope in projects else 2].append(view.entries(in_scopes=[scope], **plain))
         tiers[1].append(entry for entry in used if entry.scope in projects)
         tiers[2] += [general, self.journal(), (e for e in used if e.scope not in projects)]
-        room = BRIEF_ROOM
+        room = self.BRIEF_ROOM
         for sources in tiers:
             wanted = (self.enough(filterfalse(self.stays_out, source), room) for source in sources)
             for entry in self.by_merit(chain.from_iterable(wanted)):
@@ -6806,14 +6816,14 @@ class Recall:
         )
 
     def count_facts(self, known: int) -> int:
-        most = known + MOST_COUNTED
+        most = known + self.MOST_COUNTED
         total = sum(self.count(most, scope_is=[scope]) for scope in {None, *self.facts.scopes})
         return min(total - len(self.facts.newly_flagged), most)
 
     def count_private(self, chosen: set[int]) -> int:
         if not self.request.in_repository:
             return 0
-        ids = set(self.store.index.marked(PRIVATE_MARK, MOST_COUNTED)) - chosen
+        ids = set(self.store.index.marked(PRIVATE_MARK, self.MOST_COUNTED)) - chosen
         ids -= self.facts.newly_flagged
         elsewhere = {None, *self.facts.scopes}.difference(self.request.projects)
         return sum(self.count(-1, ids=list(ids), scope_is=[scope]) for scope in elsewhere)
@@ -6857,6 +6867,19 @@ class Recall:
                 is_withheld = self.request.no_sensitive and is_flagged and not entry.shared
                 found[number] = None if is_withheld else old
         return found
+
+    def meaning_of(self, words: str, warn: Callable[[str], None]) -> Meaning | None:
+        embedder = Vectors(self.store).embedder()
+        if not embedder:
+            return None
+        if not embedder.is_local:
+            warn(f"the request is sent to {embedder.url}, which is not on this machine")
+        try:
+            (vector,) = embedder.vectors([embedder.query_prefix + words], RECALL_DEADLINE_SECONDS)
+            return Meaning(self.store, vector, embedder.baseline)
+        except ServerError as error:
+            warn(f"{error}; ranking by words alone")
+            return None
 
 
 # -- Questions to a model --------------------------------------------------------------------------
@@ -6928,134 +6951,161 @@ def pairs_prompt(pairs: Iterable[Pair]) -> str:
 # -- Running a model -------------------------------------------------------------------------------
 
 MAX_REPLY_BYTES = 4 * 2**20
-START_SUSPENDED = 4  # So that on Windows a command is in its job before it can have children.
 
 
-def run_model(command_line: str, prompt: str, seconds: float) -> str:
-    """Files stand in for pipes, so that a command that never reads or ends stalls nothing."""
-    import subprocess
-    from tempfile import TemporaryFile
+class ModelCommand:
+    """The operator's shell command that runs a model."""
 
-    with TemporaryFile() as question, TemporaryFile() as reply, TemporaryFile() as complaints:
-        question.write(prompt.encode())
-        question.seek(0)
-        process = subprocess.Popen(
-            command_line,
-            shell=True,
-            stdin=question,
-            stdout=reply,
-            stderr=complaints,
-            env={**os.environ, MODEL_CALL_VARIABLE: "1"},
-            start_new_session=True,
-            creationflags=START_SUSPENDED if os.name == "nt" else 0,
-        )
-        with stopping_with_children(process):
-            wait_for_model(process, (reply, complaints), seconds)
-        if process.returncode:
-            # Some programs give their reason on stdout.
-            said = clean(text_of(complaints)) or clean(text_of(reply)) or "it gave no reason"
-            reason = said.rpartition("\n")[2][-200:]
-            raise MemstoreError(f"the command ended with status {process.returncode}: {reason}")
-        return text_of(reply)
+    START_SUSPENDED = 4  # So that on Windows a command is in its job before it can have children.
 
+    @staticmethod
+    def run(command_line: str, prompt: str, seconds: float) -> str:
+        """Files stand in for pipes, so that a command that never reads or ends stalls nothing."""
+        import subprocess
+        from tempfile import TemporaryFile
 
-def text_of(file: Any) -> str:
-    file.seek(0)
-    return decode(file.read(MAX_REPLY_BYTES), "replace")
+        with TemporaryFile() as question, TemporaryFile() as reply, TemporaryFile() as complaints:
+            question.write(prompt.encode())
+            question.seek(0)
+            process = subprocess.Popen(
+                command_line,
+                shell=True,
+                stdin=question,
+                stdout=reply,
+                stderr=complaints,
+                env={**os.environ, MODEL_CALL_VARIABLE: "1"},
+                start_new_session=True,
+                creationflags=ModelCommand.START_SUSPENDED if os.name == "nt" else 0,
+            )
+            with ModelCommand.stopping_with_children(process):
+                ModelCommand.wait(process, (reply, complaints), seconds)
+            if process.returncode:
+                # Some programs give their reason on stdout.
+                said = (
+                    clean(ModelCommand.text_of(complaints))
+                    or clean(ModelCommand.text_of(reply))
+                    or "it gave no reason"
+                )
+                reason = said.rpartition("\n")[2][-200:]
+                raise MemstoreError(f"the command ended with status {process.returncode}: {reason}")
+            return ModelCommand.text_of(reply)
 
+    @staticmethod
+    def text_of(file: Any) -> str:
+        file.seek(0)
+        return decode(file.read(MAX_REPLY_BYTES), "replace")
 
-def wait_for_model(process: Any, outputs: Sequence[Any], seconds: float) -> None:
-    deadline, ended = time.monotonic() + seconds, False
-    while not ended:
-        time.sleep(0.005)
-        ended = process.poll() is not None
-        if any(os.fstat(file.fileno()).st_size > MAX_REPLY_BYTES for file in outputs):
-            raise MemstoreError(f"the command wrote over {MAX_REPLY_BYTES // 2**20} MB")
-        if not ended and time.monotonic() > deadline:
-            raise MemstoreError(f"the command gave no answer within {seconds:g} s; raise --timeout")
+    @staticmethod
+    def wait(process: Any, outputs: Sequence[Any], seconds: float) -> None:
+        deadline, ended = time.monotonic() + seconds, False
+        while not ended:
+            time.sleep(0.005)
+            ended = process.poll() is not None
+            if any(os.fstat(file.fileno()).st_size > MAX_REPLY_BYTES for file in outputs):
+                raise MemstoreError(f"the command wrote over {MAX_REPLY_BYTES // 2**20} MB")
+            if not ended and time.monotonic() > deadline:
+                raise MemstoreError(
+                    f"the command gave no answer within {seconds:g} s; raise --timeout"
+                )
 
-
-@contextmanager
-def stopping_with_children(process: Any) -> Iterator[None]:
-    """The model is a child of the shell. POSIX ends both as a group, and Windows as a job."""
-    if sys.platform == "win32":
-        from ctypes import windll
-
-        job = windll.kernel32.CreateJobObjectW(None, None)
-        windll.kernel32.AssignProcessToJobObject(job, int(process._handle))
-        windll.ntdll.NtResumeProcess(int(process._handle))
-    try:
-        yield
-    finally:
+    @staticmethod
+    @contextmanager
+    def stopping_with_children(process: Any) -> Iterator[None]:
+        """The model is a child of the shell. POSIX ends both as a group, and Windows as a job."""
         if sys.platform == "win32":
-            windll.kernel32.TerminateJobObject(job, 1)
-            windll.kernel32.CloseHandle(job)
-        else:
-            with suppress(OSError):
-                os.killpg(process.pid, 9)
-        process.kill()
-        process.wait()
+            from ctypes import windll
+
+            job = windll.kernel32.CreateJobObjectW(None, None)
+            windll.kernel32.AssignProcessToJobObject(job, int(process._handle))
+            windll.ntdll.NtResumeProcess(int(process._handle))
+        try:
+            yield
+        finally:
+            if sys.platform == "win32":
+                windll.kernel32.TerminateJobObject(job, 1)
+                windll.kernel32.CloseHandle(job)
+            else:
+                with suppress(OSError):
+                    os.killpg(process.pid, 9)
+            process.kill()
+            process.wait()
 
 
 # -- A model's replies -----------------------------------------------------------------------------
 
-REPLY_LINE = r"(?im)^[-*|>`# \t]{0,8}(?:(?:id|note|pair) ?:? ?#?)?\[?(\d{1,14})\b[].:)*|=\t -]+(.*)"
-# Even into a pipe, `ollama run` wraps a line by stepping back over a word and writing it again.
-REWRAPPING = r"(?:\x1b\[(\d{1,3})D)?\x1b\[K\n"
-SPINNER = r"[\u2800-\u28ff]"
-THOUGHTS = (
-    ("<think>", "</think>"),
-    ("<thinking>", "</thinking>"),
-    ("[THINK]", "[/THINK]"),
-    ("Thinking...\n", "...done thinking."),
-)
 
+class Reply:
+    """What a model answered, in the form that was asked for or in those that small ones give."""
 
-def answer_in(reply: str) -> str:
-    """A reply without a terminal's tricks, the model's thinking, or an echo of the prompt."""
-    *wrapped_parts, rest = re.split(REWRAPPING, reply)
-    pieces = zip(wrapped_parts[::2], wrapped_parts[1::2])
-    answer = "".join(text[: len(text) - int(back or 0)] for text, back in pieces) + rest
-    answer = clean(re.sub(SPINNER, "", answer))
-    for start, end in THOUGHTS:
-        answer = answer.rpartition(end)[2].partition(start)[0]
-    kept, *tasks = answer.split(f"<{TASK_TAG}>")
-    for task in tasks:
-        # A small model may also put the tag around its own answer.
-        is_echo = task.split()[:4] in (CUES_TASK.split()[:4], PAIRS_TASK.split()[:4])
-        kept += task.partition(f"</{TASK_TAG}>")[2] if is_echo else task
-    return kept
+    REPLY_LINE = (
+        r"(?im)^[-*|>`# \t]{0,8}(?:(?:id|note|pair) ?:? ?#?)?\[?(\d{1,14})\b[].:)*|=\t -]+(.*)"
+    )
+    # Even into a pipe, `ollama run` wraps a line by stepping back over a word and writing it again.
+    REWRAPPING = r"(?:\x1b\[(\d{1,3})D)?\x1b\[K\n"
+    SPINNER = r"[\u2800-\u28ff]"
+    THOUGHTS = (
+        ("<think>", "</think>"),
+        ("<thinking>", "</thinking>"),
+        ("[THINK]", "[/THINK]"),
+        ("Thinking...\n", "...done thinking."),
+    )
 
+    @staticmethod
+    def answer_in(reply: str) -> str:
+        """A reply without a terminal's tricks, the model's thinking, or an echo of the prompt."""
+        *wrapped_parts, rest = re.split(Reply.REWRAPPING, reply)
+        pieces = zip(wrapped_parts[::2], wrapped_parts[1::2])
+        answer = "".join(text[: len(text) - int(back or 0)] for text, back in pieces) + rest
+        answer = clean(re.sub(Reply.SPINNER, "", answer))
+        for start, end in Reply.THOUGHTS:
+            answer = answer.rpartition(end)[2].partition(start)[0]
+        kept, *tasks = answer.split(f"<{TASK_TAG}>")
+        for task in tasks:
+            # A small model may also put the tag around its own answer.
+            is_echo = task.split()[:4] in (CUES_TASK.split()[:4], PAIRS_TASK.split()[:4])
+            kept += task.partition(f"</{TASK_TAG}>")[2] if is_echo else task
+        return kept
 
-def read_annotations(reply: str) -> dict[int, tuple[str, int]]:
-    """Cues and a flag by id, from the JSON that was asked for or from the lists that some give."""
-    answer, found = answer_in(reply), dict[int, tuple[str, int]]()
-    for item in chain(listed_annotations(answer), json_annotations(answer)):
-        number = re.fullmatch(r"#?([0-9]{1,14})(?:\.0)?", str(item.get("id")))
-        cues, flag = "", read_flag(item.get("sensitive") or 0)
-        with suppress(MemstoreError):
-            cues = read_cues(item.get("cues", ""))
-        if number and (cues or flag):
-            earlier_cues, earlier_flag = found.get(int(number[1]), ("", 0))
-            found[int(number[1])] = cues or earlier_cues, flag or earlier_flag
-    return found
+    @staticmethod
+    def annotations(reply: str) -> dict[int, tuple[str, int]]:
+        """Cues and a flag by id, from JSON or from a plain list."""
+        answer, found = Reply.answer_in(reply), dict[int, tuple[str, int]]()
+        for item in chain(Reply.listed_annotations(answer), Reply.json_annotations(answer)):
+            number = re.fullmatch(r"#?([0-9]{1,14})(?:\.0)?", str(item.get("id")))
+            cues, flag = "", read_flag(item.get("sensitive") or 0)
+            with suppress(MemstoreError):
+                cues = read_cues(item.get("cues", ""))
+            if number and (cues or flag):
+                earlier_cues, earlier_flag = found.get(int(number[1]), ("", 0))
+                found[int(number[1])] = cues or earlier_cues, flag or earlier_flag
+        return found
 
+    @staticmethod
+    def listed_annotations(answer: str) -> Iterator[Record]:
+        """Only commas between short items tell an answer from a numbered sentence."""
+        for number, rest in re.findall(Reply.REPLY_LINE, answer):
+            cues = [cue.strip(" *`\"'.[]|") for cue in re.split(CUE_SEPARATOR, rest[:2_000])]
+            if len(cues) >= 3 and all(len(cue.split()) <= 3 for cue in cues):
+                yield {"id": number, "cues": cues}
 
-def listed_annotations(answer: str) -> Iterator[Record]:
-    """Only commas between short items tell an answer from a numbered sentence."""
-    for number, rest in re.findall(REPLY_LINE, answer):
-        cues = [cue.strip(" *`\"'.[]|") for cue in re.split(CUE_SEPARATOR, rest[:2_000])]
-        if len(cues) >= 3 and all(len(cue.split()) <= 3 for cue in cues):
-            yield {"id": number, "cues": cues}
+    @staticmethod
+    def json_annotations(answer: str) -> Iterator[Record]:
+        """Each innermost object is read alone, so that a cut-off end costs only the last."""
+        for key, body in re.findall(r'(?:"(\d{1,14})" ?: ?)?(\{[^{}]*\})', answer)[:50_000]:
+            with suppress(MemstoreError):
+                (item,) = parse_json_values(re.sub(r", ?(?=[]}])", "", " ".join(body.split())))
+                yield {"id": key, **normal_keys(item)}
+                yield from (
+                    {"id": name, "cues": cues} for name, cues in item.items() if name.isdigit()
+                )
 
-
-def json_annotations(answer: str) -> Iterator[Record]:
-    """Each innermost object is read alone, so that a cut-off end costs only the last."""
-    for key, body in re.findall(r'(?:"(\d{1,14})" ?: ?)?(\{[^{}]*\})', answer)[:50_000]:
-        with suppress(MemstoreError):
-            (item,) = parse_json_values(re.sub(r", ?(?=[]}])", "", " ".join(body.split())))
-            yield {"id": key, **normal_keys(item)}
-            yield from ({"id": name, "cues": cues} for name, cues in item.items() if name.isdigit())
+    @staticmethod
+    def verdicts(reply: str) -> dict[int, str]:
+        """A number that is closely followed by a verdict, in plain lines or in JSON."""
+        pattern = r"\b(\d{1,4})\W{1,20}(?:verdict\W{1,8})?(same|outdated|apart)\b"
+        return {
+            int(n): verdict for n, verdict in re.findall(pattern, Reply.answer_in(reply).lower())
+        }
 
 
 def apply_annotations(editor: Editor, annotations: dict[int, tuple[str, int]]) -> Counter[str]:
@@ -7070,12 +7120,6 @@ def apply_annotations(editor: Editor, annotations: dict[int, tuple[str, int]]) -
             counts["annotated"] += new.cues != old.cues
             counts["flagged"] += new.sensitive != old.sensitive
     return counts
-
-
-def read_verdicts(reply: str) -> dict[int, str]:
-    """A number that is closely followed by a verdict, in plain lines or in JSON."""
-    pattern = r"\b(\d{1,4})\W{1,20}(?:verdict\W{1,8})?(same|outdated|apart)\b"
-    return {int(n): verdict for n, verdict in re.findall(pattern, answer_in(reply).lower())}
 
 
 # == Hosts =========================================================================================
@@ -7474,10 +7518,6 @@ def our_command(item: Any) -> tuple[str, ...]:
 
 OUR_TOOLS = ("recall", "propose")
 HANDS_OFF = "Only the operator runs memstore or opens its files. Use its recall and propose tools."
-# What an event can mean to us. `Hook` has a method for each.
-MEANINGS = ("start", "prompt", "subagent", "stop", "tool", "compaction", "compaction")
-# Claude Code limits each hook's answer, so this many hooks share out a subagent's corrections.
-SUBAGENT_PARTS = 4
 
 
 class Host:
@@ -7508,6 +7548,9 @@ class Host:
     on_failure = "exit 1"
     next_step = "Start the assistant anew."
 
+    # What an event can mean to us. `Hook` has a method for each.
+    MEANINGS = ("start", "prompt", "subagent", "stop", "tool", "compaction", "compaction")
+
     def __init__(self, store: str, scopes: Sequence[str] = ()) -> None:
         self.store = store
         self.scopes = [word for scope in scopes for word in ("--scope", scope)]
@@ -7522,7 +7565,7 @@ class Host:
         return "timestamp" not in event.fields
 
     def meaning_of(self, name: str) -> str | None:
-        return dict(zip(self.events.split(), MEANINGS)).get(name.strip("-"))
+        return dict(zip(self.events.split(), self.MEANINGS)).get(name.strip("-"))
 
     def read(self, event: Event) -> str | None:
         """Put the host's own fields into the event, and return what it means."""
@@ -7679,6 +7722,9 @@ class ClaudeCode(Host):
     name = "claude-code"
     may_lose_from = 1  # A rewind takes back a turn, with what our hook added to it.
 
+    # Claude Code limits each hook's answer, so this many hooks share out a subagent's corrections.
+    SUBAGENT_PARTS = 4
+
     def keeps_context(self, event: Event, conversation: Conversation) -> bool:
         """It saves nothing of a conversation whose prompts were all blocked."""
         was_saved = conversation.has("prompt") or not conversation.has("blocked")
@@ -7699,7 +7745,7 @@ class ClaudeCode(Host):
         return {"type": "command", "command": program, "args": arguments}
 
     def hooks(self, event: str) -> list[Record]:
-        parts = range(2, SUBAGENT_PARTS + 1) if event == "SubagentStart" else ()
+        parts = range(2, self.SUBAGENT_PARTS + 1) if event == "SubagentStart" else ()
         return [self.hook(event), *(self.hook(event, "--part", str(part)) for part in parts)]
 
     def server(self) -> Record:
@@ -8624,6 +8670,14 @@ class Call:
         return self.options.get(name)
 
 
+class Steps:
+    """The steps of a command that has too many for one function."""
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.console = call.console
+
+
 class Option(NamedTuple):
     """A flag of a command. `usage` is as help shows it, and a switch has no `read`."""
 
@@ -8792,7 +8846,7 @@ def warn_of_near_scopes(call: Call, entries: Iterable[Entry]) -> None:
 
 
 def embed_new(call: Call, entries: Sequence[Entry]) -> None:
-    if embedder := stored_embedder(call.store):
+    if embedder := Vectors(call.store).embedder():
         try:
             fill_vectors(call, embedder, [entry.id for entry in entries], AFTER_WRITE_SECONDS)
         except (ServerError, sqlite3.OperationalError) as error:
@@ -8800,21 +8854,16 @@ def embed_new(call: Call, entries: Sequence[Entry]) -> None:
 
 
 def fill_vectors(call: Call, embedder: Embedder, ids: Iterable[int], seconds: float) -> int:
-    lacking = lacking_vectors(call.store, embedder, ids)
+    lacking = Vectors(call.store).lacking(embedder, ids)
     if lacking and not embedder.is_local:
         call.console.warn(f"{embedder.url} is not on this machine; sensitive entries are not sent")
-    for done in embed_entries(call.store, embedder, lacking, seconds):
+    for done in Vectors(call.store).fill(embedder, lacking, seconds):
         if len(lacking) > BATCH_OF_TEXTS:
             call.console.progress("embedded", done, len(lacking))
     return len(lacking)
 
 
 # -- The page --------------------------------------------------------------------------------------
-
-PAGE_HELP = """\
-<!-- Change an item to edit it, move it to change its kind or scope, and delete it to end it.
-     A new item needs no id. Indent an item's later lines. An empty page changes nothing. -->
-"""
 
 
 class EditorFile:
@@ -8881,13 +8930,18 @@ class Page:
     HEADING = r"(?i)#+ *(correction|fact)s?(?:,? +everywhere| +in +(.+))?"
     ITEM = r"(?s)[-*+](?:\s+|\Z)(?:\\?\[#(\d{1,14})\\?\])?(.*)"
 
+    HELP = """\
+<!-- Change an item to edit it, move it to change its kind or scope, and delete it to end it.
+     A new item needs no id. Indent an item's later lines. An empty page changes nothing. -->
+"""
+
     def __init__(self, call: Call) -> None:
         self.call = call
         self.store = call.store
         self.criteria = call.given("kind") | call.scope_filter()
         live = self.store.select(live_at=now(), once_at=now(), **self.criteria)
         self.entries = {entry.id: entry for entry in live}
-        self.text = PAGE_HELP + "".join(self.lines())
+        self.text = self.HELP + "".join(self.lines())
         # Each entry as the page has it. An early release may have stored what reads otherwise.
         self.shown = {item.id: item for item in self.read(self.blocks(self.text))}
 
@@ -9028,7 +9082,7 @@ def flagged_fields(call: Call) -> Record:
 
 def typed_entry(call: Call, start: Entry) -> Entry:
     """With the fields that the flags give. A handoff for this project is of the branch in use."""
-    draft, here = amended(start, flagged_fields(call)), Place(".")
+    draft, here = start.amended(flagged_fields(call)), Place(".")
     if draft.is_handoff and not draft.branch and draft.scope == call.projects.scope_of(here):
         return draft._replace(branch=here.branch)
     return draft
@@ -9553,97 +9607,106 @@ def run_inject(call: Call) -> None:
 
 # -- Commands that forget --------------------------------------------------------------------------
 
-MOST_RELATIVES = 5
 
+class Forget(Steps):
+    """The steps of `forget`: reading what it chooses, and saying what came of it."""
 
-def scope_to_forget(call: Call, place: Place) -> str:
-    """A forget never decides which repository a scope is for."""
-    scope = call.projects.scope_of(place)
-    if call.store.has_scope(scope) and not call.projects.known(place):
-        problem = f"the scope {excerpt(scope)} does not stand for this project yet"
-        raise MemstoreError(f"{problem}; if you mean it, give --scope {shell_word(scope)}")
-    return scope
+    MOST_RELATIVES = 5
 
+    def scope_to_forget(self, place: Place) -> str:
+        """A forget never decides which repository a scope is for."""
+        scope = self.call.projects.scope_of(place)
+        if self.call.store.has_scope(scope) and not self.call.projects.known(place):
+            problem = f"the scope {excerpt(scope)} does not stand for this project yet"
+            raise MemstoreError(f"{problem}; if you mean it, give --scope {shell_word(scope)}")
+        return scope
 
-def refuse_mistyped(call: Call, selection: Selection) -> None:
-    for source in selection.sources:
-        refuse_near_name("source", source, call.store.source_names())
-    if selection.glob:
-        refuse_near_name("source", selection.glob, call.store.source_names(), is_glob=True)
-    if call["scope"]:
-        refuse_near_name("scope", call["scope"], call.store.scope_names())
+    def refuse_mistyped(self, selection: Selection) -> None:
+        for source in selection.sources:
+            refuse_near_name("source", source, self.call.store.source_names())
+        if selection.glob:
+            refuse_near_name("source", selection.glob, self.call.store.source_names(), is_glob=True)
+        if self.call["scope"]:
+            refuse_near_name("scope", self.call["scope"], self.call.store.scope_names())
 
+    def selection(self) -> Selection:
+        narrowing = self.call.given("before", "status") | self.call.scope_filter(
+            lambda place: self.scope_to_forget(place)
+        )
+        if self.call["expired"]:
+            narrowing["expired_at"] = now()
+        selection = Selection(
+            self.call["id"] or (), self.call["source"] or (), self.call["source_glob"], narrowing
+        )
+        if selection.ids and selection.by_source:
+            raise MemstoreError("give either --id or a source, not both")
+        if not (selection.ids or selection.by_source):
+            if not narrowing:
+                raise MemstoreError("say what to forget: --id, --source, --scope or --expired")
+            needs_yes = self.call.given("before", "status") or not self.call["expired"]
+            if needs_yes and not (self.call["yes"] or self.call["dry_run"]):
+                raise MemstoreError(
+                    "that reaches every source; look with --dry-run, then add --yes"
+                )
+        return selection
 
-def selection_from(call: Call) -> Selection:
-    narrowing = call.given("before", "status") | call.scope_filter(
-        lambda place: scope_to_forget(call, place)
-    )
-    if call["expired"]:
-        narrowing["expired_at"] = now()
-    selection = Selection(call["id"] or (), call["source"] or (), call["source_glob"], narrowing)
-    if selection.ids and selection.by_source:
-        raise MemstoreError("give either --id or a source, not both")
-    if not (selection.ids or selection.by_source):
-        if not narrowing:
-            raise MemstoreError("say what to forget: --id, --source, --scope or --expired")
-        needs_yes = call.given("before", "status") or not call["expired"]
-        if needs_yes and not (call["yes"] or call["dry_run"]):
-            raise MemstoreError("that reaches every source; look with --dry-run, then add --yes")
-    return selection
+    def report_relatives(self, forgotten: list[Entry]) -> None:
+        reasons = (
+            relatives(self.call.store, forgotten) if forgotten and not self.console.quiet else {}
+        )
+        for number in sorted(reasons)[-Forget.MOST_RELATIVES :]:
+            text = clipped(self.call.store.get(number).text, 300)
+            self.console.note(f"Entry {number} remains and {reasons[number]}:", text)
+        if older := sorted(reasons)[: -Forget.MOST_RELATIVES]:
+            self.console.note(f"So do these: {clipped(id_ranges(older), 200)}")
+
+    def report_what_remains(self, forgotten: list[Entry]) -> None:
+        console = self.console
+        self.report_relatives(forgotten)
+        for file in files_beside(self.call.path, DAMAGED_SUFFIX):
+            if file.endswith("Z"):
+                console.warn(f"the damaged store {file} can't be scrubbed; delete it when you can")
+        for folder in Snapshots(self.call.store).folders()[1]:
+            way_out = f"`memstore backup --give-up {shell_word(folder)}` ends this warning"
+            console.warn(f"{folder} now belongs to another store, and was not scrubbed; {way_out}")
+        for file in SyncFile.written_by(self.call.store, owed=True):
+            way_out = f"sync there, or {Snapshots.way_out(os.path.dirname(file))}"
+            console.warn(
+                f"{file} is out of reach or can't be written, and may still hold the text;"
+                f" {way_out}"
+            )
+        if SyncFile.written_by(self.call.store) and self.call["no_block"]:
+            console.warn(
+                "this store syncs, and with --no-block the text can return at the next sync"
+            )
+        elif SyncFile.written_by(self.call.store):
+            console.note("Your other machines have it until `memstore sync`.")
+
+    @staticmethod
+    def preview(console: Console, entries: list[Entry], unreadable: list[str]) -> None:
+        console.show(
+            {"forgotten": 0, "would_forget": as_objects(entries)}, map(entry_line, entries)
+        )
+        for failure in unreadable:
+            console.warn(f"could not look into {failure}")
+        console.note(f"Would forget {counted(len(entries), 'entry')}; nothing was changed.")
+
+    def complete(self, entries: list[Entry], unreadable: list[str]) -> None:
+        summary = counted(len(entries), "entry")
+        if failures := Scrubber(self.call.store).run() or unreadable:
+            raise UnfinishedError(
+                f"deleted {summary}, but could not finish scrubbing"
+                f" {'; '.join(failures)}; mend or remove that, and the next write will finish"
+            )
+        self.console.confirm({"forgotten": len(entries)}, [f"Forgot {summary}."])
+        if entries:
+            self.report_what_remains(entries)
 
 
 def warn_if_never_used(call: Call) -> None:
     """Otherwise a scheduled run with a wrong path would look like a success."""
     if not call.store.highest_id():
         call.console.warn(f"{call.path} has never held an entry; is it the right store?")
-
-
-def report_relatives(call: Call, forgotten: list[Entry]) -> None:
-    reasons = relatives(call.store, forgotten) if forgotten and not call.console.quiet else {}
-    for number in sorted(reasons)[-MOST_RELATIVES:]:
-        text = clipped(call.store.get(number).text, 300)
-        call.console.note(f"Entry {number} remains and {reasons[number]}:", text)
-    if older := sorted(reasons)[:-MOST_RELATIVES]:
-        call.console.note(f"So do these: {clipped(id_ranges(older), 200)}")
-
-
-def report_what_remains(call: Call, forgotten: list[Entry]) -> None:
-    console = call.console
-    report_relatives(call, forgotten)
-    for file in files_beside(call.path, DAMAGED_SUFFIX):
-        if file.endswith("Z"):
-            console.warn(f"the damaged store {file} can't be scrubbed; delete it when you can")
-    for folder in Snapshots(call.store).folders()[1]:
-        way_out = f"`memstore backup --give-up {shell_word(folder)}` ends this warning"
-        console.warn(f"{folder} now belongs to another store, and was not scrubbed; {way_out}")
-    for file in SyncFile.written_by(call.store, owed=True):
-        way_out = f"sync there, or {Snapshots.way_out(os.path.dirname(file))}"
-        console.warn(
-            f"{file} is out of reach or can't be written, and may still hold the text; {way_out}"
-        )
-    if SyncFile.written_by(call.store) and call["no_block"]:
-        console.warn("this store syncs, and with --no-block the text can return at the next sync")
-    elif SyncFile.written_by(call.store):
-        console.note("Your other machines have it until `memstore sync`.")
-
-
-def preview_forget(console: Console, entries: list[Entry], unreadable: list[str]) -> None:
-    console.show({"forgotten": 0, "would_forget": as_objects(entries)}, map(entry_line, entries))
-    for failure in unreadable:
-        console.warn(f"could not look into {failure}")
-    console.note(f"Would forget {counted(len(entries), 'entry')}; nothing was changed.")
-
-
-def complete_forget(call: Call, entries: list[Entry], unreadable: list[str]) -> None:
-    summary = counted(len(entries), "entry")
-    if failures := Scrubber(call.store).run() or unreadable:
-        raise UnfinishedError(
-            f"deleted {summary}, but could not finish scrubbing"
-            f" {'; '.join(failures)}; mend or remove that, and the next write will finish"
-        )
-    call.console.confirm({"forgotten": len(entries)}, [f"Forgot {summary}."])
-    if entries:
-        report_what_remains(call, entries)
 
 
 @command(
@@ -9677,8 +9740,8 @@ def run_forget(call: Call) -> None:
         raise MemstoreError(f"there is no store at {call.path}; check the path")
     if call["dry_run"]:
         call.open(copy_to_memory)
-    selection = selection_from(call)
-    refuse_mistyped(call, selection)
+    selection = Forget(call).selection()
+    Forget(call).refuse_mistyped(selection)
     warn_if_never_used(call)
     with call.store.db.transaction() if call["dry_run"] else call.transaction():
         forgetting = Forgetting(call.store, selection, keep_out=not call["no_block"])
@@ -9686,9 +9749,9 @@ def run_forget(call: Call) -> None:
     if call["source"] and not (erased or selection.narrowing):
         call.console.note("No source has exactly that name; `memstore sources` lists them.")
     if call["dry_run"]:
-        preview_forget(call.console, erased, unreadable)
+        Forget.preview(call.console, erased, unreadable)
     else:
-        complete_forget(call, erased, unreadable)
+        Forget(call).complete(erased, unreadable)
 
 
 @command(
@@ -9712,40 +9775,46 @@ def run_unblock(call: Call) -> None:
 # -- Commands that keep the file safe --------------------------------------------------------------
 
 
-def copy_to_file(call: Call, target: str) -> str:
-    refuse_to_overwrite(target)
-    if not os.path.isdir(os.path.dirname(target)):
-        raise MemstoreError(f"there is no folder {os.path.dirname(target)}; is the disk mounted?")
-    call.finish_forgetting()
-    # If this run is killed, the next that writes knows what to clear away.
-    call.store.put_setting("unfinished_copy", target)
-    with call.store.db.transaction():
-        Snapshots(call.store).copy_to(target)
-        call.saved = True
-    return target
+class Backup(Steps):
+    """The three things that `backup` can do."""
 
-
-def snapshot_and_rotate(call: Call) -> str:
-    with call.transaction() as store:
-        snapshots = Snapshots(store)
-        taken = snapshots.inside(snapshots.folder)
-        if not store.highest_id() and any(map(snapshots.has_held_entries, taken)):
+    def copy_to_file(self, target: str) -> str:
+        refuse_to_overwrite(target)
+        if not os.path.isdir(os.path.dirname(target)):
             raise MemstoreError(
-                f"{call.path} is empty, and its snapshots would displace real ones;"
-                f" restore one from {snapshots.folder}, or remove that folder"
+                f"there is no folder {os.path.dirname(target)}; is the disk mounted?"
             )
-        snapshot = snapshots.take()
-        call.saved = True
-        snapshots.rotate(snapshot)
-    return snapshot
+        self.call.finish_forgetting()
+        # If this run is killed, the next that writes knows what to clear away.
+        self.call.store.put_setting("unfinished_copy", target)
+        with self.call.store.db.transaction():
+            Snapshots(self.call.store).copy_to(target)
+            self.call.saved = True
+        return target
 
+    def snapshot_and_rotate(self) -> str:
+        with self.call.transaction() as store:
+            snapshots = Snapshots(store)
+            taken = snapshots.inside(snapshots.folder)
+            if not store.highest_id() and any(map(snapshots.has_held_entries, taken)):
+                raise MemstoreError(
+                    f"{self.call.path} is empty, and its snapshots would displace real ones;"
+                    f" restore one from {snapshots.folder}, or remove that folder"
+                )
+            snapshot = snapshots.take()
+            self.call.saved = True
+            snapshots.rotate(snapshot)
+        return snapshot
 
-def give_up_folder(store: Store, folder: str) -> None:
-    folder, written = os.path.realpath(folder), store.db.column("SELECT path FROM sync_files")
-    if files := [[file] for file in written if os.path.realpath(os.path.dirname(file)) == folder]:
-        store.db.executemany("DELETE FROM sync_files WHERE path = ?", files)
-    else:
-        Snapshots(store).give_up(folder)
+    @staticmethod
+    def give_up_folder(store: Store, folder: str) -> None:
+        folder, written = os.path.realpath(folder), store.db.column("SELECT path FROM sync_files")
+        if files := [
+            [file] for file in written if os.path.realpath(os.path.dirname(file)) == folder
+        ]:
+            store.db.executemany("DELETE FROM sync_files WHERE path = ?", files)
+        else:
+            Snapshots(store).give_up(folder)
 
 
 @command(
@@ -9764,13 +9833,13 @@ def run_backup(call: Call) -> None:
         if call.operands:
             raise MemstoreError("--give-up takes no backup; drop it, or the file")
         with call.store.db.transaction():
-            give_up_folder(call.store, target)
+            Backup.give_up_folder(call.store, target)
         call.finish_forgetting()
         line = f"Gave up {target}. Forgetting no longer reaches any file there."
     elif call.operands:
-        line = target = copy_to_file(call, path_given(call.operands[0]))
+        line = target = Backup(call).copy_to_file(path_given(call.operands[0]))
     else:
-        line = target = snapshot_and_rotate(call)
+        line = target = Backup(call).snapshot_and_rotate()
     call.saved = True
     warn_if_never_used(call)
     call.console.confirm({"path": target}, [line])
@@ -9829,7 +9898,7 @@ def chosen_embedder(call: Call) -> Embedder | None:
         if settings:
             raise MemstoreError("--off takes no other option")
         return None
-    embedder = stored_embedder(call.store) or Embedder("", "")
+    embedder = Vectors(call.store).embedder() or Embedder("", "")
     if not (embedder.url or (call["url"] and call["model"])):
         raise MemstoreError("embeddings are off; turn them on with --url and --model")
     if call["model"] not in (None, embedder.model):
@@ -9856,7 +9925,7 @@ def run_embed(call: Call) -> None:
     """
     embedder = chosen_embedder(call)
     with call.transaction() as store:
-        use_embedder(store, embedder)
+        Vectors(store).use(embedder)
         live = [entry.id for entry in store.select(live_at=now())]
     try:
         count = fill_vectors(call, embedder, live, CATCH_UP_SECONDS) if embedder else 0
@@ -9870,76 +9939,92 @@ def run_embed(call: Call) -> None:
 # -- The sync command ------------------------------------------------------------------------------
 
 
-def report_sync(call: Call, sync: Sync, holding: list[str]) -> None:
-    console, merge = call.console, sync.merged
-    added = sum(before is None for before, _ in merge.changes)
-    counts = {
-        "added": added,
-        "changed": len(merge.changes) - added,
-        "forgotten": len(merge.forgotten),
-    }
-    withheld = 0 if call.store.setting("sync_sensitive") else call.store.count(withheld=True)
-    result: Record = {**counts, "withheld": withheld, "file": sync.own_file, "written": sync.is_due}
-    result.update(
-        conflicts=sorted(merge.conflicts), skipped=list(sync.skipped), holding_forgotten=holding
-    )
-    if call["dry_run"]:
-        result["would_forget"] = as_objects(merge.forgotten)
-        result["would_store"] = as_objects(after for _, after in merge.changes)
-        console.show(result, planned_steps(sync))
-        console.note(f"Would be {tally(counts)}; nothing was changed.")
-    else:
-        console.confirm(result, [tally(counts)])
-    if withheld:
-        way_out = "`memstore sync --sensitive` sends them too"
-        console.note(f"Flagged entries whose words stay on this machine: {withheld:,}; {way_out}.")
-    if not (sync.old_key or call["key"] or call["dry_run"]):
-        console.note(
-            "Your other machines join with the key that `memstore sync --show-key` prints."
+class SyncSteps(Steps):
+    """What `sync` does before and after the exchange."""
+
+    def sync_folder(self) -> str:
+        folder = (
+            path_given(self.call.operands[0])
+            if self.call.operands
+            else self.call.store.setting("sync_folder")
         )
+        if not folder:
+            raise MemstoreError(
+                "this store has never synced; name the folder: `memstore sync FOLDER`"
+            )
+        if not os.path.isdir(folder):
+            raise MemstoreError(f"there is no folder {folder}; make it, or mount its disk")
+        if os.path.realpath(folder) == os.path.dirname(os.path.realpath(self.call.path)):
+            raise MemstoreError("the store itself must stay out of a shared folder; name another")
+        return folder
 
+    def report(self, sync: Sync, holding: list[str]) -> None:
+        console, merge = self.console, sync.merged
+        added = sum(before is None for before, _ in merge.changes)
+        counts = {
+            "added": added,
+            "changed": len(merge.changes) - added,
+            "forgotten": len(merge.forgotten),
+        }
+        withheld = (
+            0 if self.call.store.setting("sync_sensitive") else self.call.store.count(withheld=True)
+        )
+        result: Record = {
+            **counts,
+            "withheld": withheld,
+            "file": sync.own_file,
+            "written": sync.is_due,
+        }
+        result.update(
+            conflicts=sorted(merge.conflicts), skipped=list(sync.skipped), holding_forgotten=holding
+        )
+        if self.call["dry_run"]:
+            result["would_forget"] = as_objects(merge.forgotten)
+            result["would_store"] = as_objects(after for _, after in merge.changes)
+            console.show(result, self.planned_steps(sync))
+            console.note(f"Would be {tally(counts)}; nothing was changed.")
+        else:
+            console.confirm(result, [tally(counts)])
+        if withheld:
+            way_out = "`memstore sync --sensitive` sends them too"
+            console.note(
+                f"Flagged entries whose words stay on this machine: {withheld:,}; {way_out}."
+            )
+        if not (sync.old_key or self.call["key"] or self.call["dry_run"]):
+            console.note(
+                "Your other machines join with the key that `memstore sync --show-key` prints."
+            )
 
-def warn_after_sync(call: Call, sync: Sync, holding: list[str]) -> None:
-    console, merge = call.console, sync.merged
-    for path, reason in sync.skipped.items():
-        console.warn(f"skipped {path}: {reason}")
-    for ids, message in sorted(merge.conflicts.items()):
-        console.warn(message)
-        for number in ids[1:] or ids:
-            console.note(f"#{number}", call.store.get(number).text)
-    for path in set(SyncFile.written_by(call.store, owed=True)) - {sync.own_file}:
-        if merge.forgotten and not call["dry_run"]:
-            console.warn(f"{path} is out of reach, and may still hold forgotten text")
-    for path in holding:
-        console.warn(f"{path} still holds forgotten text; sync its machine, or delete the file")
-    for line in sync.projects.news:
-        console.report(f"memstore: {line}")
+    def warn(self, sync: Sync, holding: list[str]) -> None:
+        console, merge = self.console, sync.merged
+        for path, reason in sync.skipped.items():
+            console.warn(f"skipped {path}: {reason}")
+        for ids, message in sorted(merge.conflicts.items()):
+            console.warn(message)
+            for number in ids[1:] or ids:
+                console.note(f"#{number}", self.call.store.get(number).text)
+        for path in set(SyncFile.written_by(self.call.store, owed=True)) - {sync.own_file}:
+            if merge.forgotten and not self.call["dry_run"]:
+                console.warn(f"{path} is out of reach, and may still hold forgotten text")
+        for path in holding:
+            console.warn(f"{path} still holds forgotten text; sync its machine, or delete the file")
+        for line in sync.projects.news:
+            console.report(f"memstore: {line}")
 
-
-def planned_steps(sync: Sync) -> Iterator[str]:
-    for before, after in sorted(sync.merged.changes, key=itemgetter(1)):
-        yield ("changed  " if before else "new      ") + entry_line(after)
-    for entry in sync.merged.forgotten:
-        yield "forget   " + entry_line(entry)
-    if sync.is_due:
-        yield "write    " + sync.own_file
+    @staticmethod
+    def planned_steps(sync: Sync) -> Iterator[str]:
+        for before, after in sorted(sync.merged.changes, key=itemgetter(1)):
+            yield ("changed  " if before else "new      ") + entry_line(after)
+        for entry in sync.merged.forgotten:
+            yield "forget   " + entry_line(entry)
+        if sync.is_due:
+            yield "write    " + sync.own_file
 
 
 def sync_key(text: str) -> str:
     if not re.fullmatch("[0-9a-f]{32}", key := "".join(text.lower().split())):
         raise MemstoreError("a key has 32 hex digits, as `memstore sync --show-key` prints it")
     return key
-
-
-def sync_folder(call: Call) -> str:
-    folder = path_given(call.operands[0]) if call.operands else call.store.setting("sync_folder")
-    if not folder:
-        raise MemstoreError("this store has never synced; name the folder: `memstore sync FOLDER`")
-    if not os.path.isdir(folder):
-        raise MemstoreError(f"there is no folder {folder}; make it, or mount its disk")
-    if os.path.realpath(folder) == os.path.dirname(os.path.realpath(call.path)):
-        raise MemstoreError("the store itself must stay out of a shared folder; name another")
-    return folder
 
 
 @command(
@@ -9971,7 +10056,7 @@ def run_sync(call: Call) -> int:
         raise MemstoreError("give either --sensitive or --no-sensitive")
     if not for_real and holds_data(call.path):
         call.open(copy_to_memory)
-    folder = sync_folder(call)
+    folder = SyncSteps(call).sync_folder()
     with call.transaction() if for_real else call.store.db.transaction():
         sync = Sync(call.store, folder)
         sync.join(call["key"], "sensitive" in choice if choice else None)
@@ -9983,9 +10068,9 @@ def run_sync(call: Call) -> int:
     call.saved = for_real
     failures = call.finish_forgetting() if for_real else []
     holding = sync.files_with_forgotten_text()
-    report_sync(call, sync, holding)
-    warn_after_sync(call, sync, holding)
-    report_relatives(call, sync.merged.forgotten)
+    SyncSteps(call).report(sync, holding)
+    SyncSteps(call).warn(sync, holding)
+    Forget(call).report_relatives(sync.merged.forgotten)
     if for_real:
         embed_new(call, [after for _, after in sync.merged.changes])
     return 1 if sync.skipped or failures else 0
@@ -9993,73 +10078,77 @@ def run_sync(call: Call) -> int:
 
 # -- The annotate command --------------------------------------------------------------------------
 
-BATCH_OF_STATEMENTS = 100
-REPLY_SECONDS = 600.0
 
+class Asking(Steps):
+    """Puts questions about entries to the operator's model, for `annotate` and `tidy`."""
 
-def ask_model(call: Call, prompt: str) -> str:
-    return run_model(call["command"], prompt, call["timeout"] or REPLY_SECONDS)
+    BATCH_OF_STATEMENTS = 100
+    REPLY_SECONDS = 600.0
 
+    def ask_model(self, prompt: str) -> str:
+        return ModelCommand.run(
+            self.call["command"], prompt, self.call["timeout"] or Asking.REPLY_SECONDS
+        )
 
-def unusable(reply: str, advice: str = "") -> MemstoreError:
-    start = excerpt(answer_in(reply).strip() or reply) if reply.strip() else "nothing"
-    return MemstoreError(f"the reply holds no usable answer: the model said {start}{advice}")
+    @staticmethod
+    def unusable(reply: str, advice: str = "") -> MemstoreError:
+        start = excerpt(Reply.answer_in(reply).strip() or reply) if reply.strip() else "nothing"
+        return MemstoreError(f"the reply holds no usable answer: the model said {start}{advice}")
 
+    def may_be_asked_about(self, entry: Entry) -> bool:
+        """Asked anew for each batch, since the operator may forget while a model works."""
+        current = self.call.store.find(entry.id, live_at=now(), text=entry.text)
+        if not current or (self.call.store.flags(current) and not self.call["sensitive"]):
+            return False
+        return current.scope not in self.call.projects.hosts_own().difference(
+            self.call["scope"] or ()
+        )
 
-def may_be_asked_about(call: Call, entry: Entry) -> bool:
-    """Asked anew for each batch, since a model is slow and the operator may forget meanwhile."""
-    current = call.store.find(entry.id, live_at=now(), text=entry.text)
-    if not current or (call.store.flags(current) and not call["sensitive"]):
-        return False
-    return current.scope not in call.projects.hosts_own().difference(call["scope"] or ())
+    def next_batch(self, waiting: list[Entry]) -> list[Entry]:
+        """The next entries that a model may be asked about, which are taken off the list."""
+        batch: list[Entry] = []
+        while waiting and len(batch) < (self.call["limit"] or Asking.BATCH_OF_STATEMENTS):
+            entry = waiting.pop(0)
+            if self.may_be_asked_about(entry):
+                batch.append(entry)
+        return batch
 
+    def annotate_by_command(self, waiting: list[Entry]) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        total, cut_off = len(waiting), set[Entry]()
+        while batch := self.next_batch(waiting):
+            self.console.progress("asking; annotated", counts["annotated"], total, every=1)
+            reply = self.ask_model(cues_prompt(batch))
+            answers = Reply.annotations(reply)
+            answered = [entry for entry in batch if entry.id in answers]
+            if not answered and not cut_off.issuperset(batch):
+                raise self.unusable(reply, "; a small model may need a lower --limit")
+            with self.call.editing() as editor:
+                unchanged = (
+                    entry for entry in answered if self.call.store.find(entry.id, text=entry.text)
+                )
+                counts += apply_annotations(editor, {e.id: answers[e.id] for e in unchanged})
+            if answered:
+                # What a cut-off reply did not reach is asked again. What it skipped waits a run.
+                unreached = batch[batch.index(answered[-1]) + 1 :]
+                waiting[:0] = unreached
+                cut_off.update(unreached)
+        return counts
 
-def next_batch(call: Call, waiting: list[Entry]) -> list[Entry]:
-    """The next entries that a model may be asked about, which are taken off the list."""
-    batch: list[Entry] = []
-    while waiting and len(batch) < (call["limit"] or BATCH_OF_STATEMENTS):
-        entry = waiting.pop(0)
-        if may_be_asked_about(call, entry):
-            batch.append(entry)
-    return batch
+    def annotate_from_stdin(self) -> Counter[str]:
+        reply = decode(read_stdin(MAX_REPLY_BYTES + 1), "replace")
+        if len(reply.encode()) > MAX_REPLY_BYTES:
+            raise MemstoreError(f"the reply is over {MAX_REPLY_BYTES // 2**20} MB")
+        annotations = Reply.annotations(reply)
+        with self.call.editing() as editor:
+            counts = apply_annotations(editor, annotations)
+        if not counts["answered"]:
+            raise self.unusable(reply)
+        return counts
 
-
-def annotate_by_command(call: Call, waiting: list[Entry]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    total, cut_off = len(waiting), set[Entry]()
-    while batch := next_batch(call, waiting):
-        call.console.progress("asking; annotated", counts["annotated"], total, every=1)
-        reply = ask_model(call, cues_prompt(batch))
-        answers = read_annotations(reply)
-        answered = [entry for entry in batch if entry.id in answers]
-        if not answered and not cut_off.issuperset(batch):
-            raise unusable(reply, "; a small model may need a lower --limit")
-        with call.editing() as editor:
-            unchanged = (entry for entry in answered if call.store.find(entry.id, text=entry.text))
-            counts += apply_annotations(editor, {e.id: answers[e.id] for e in unchanged})
-        if answered:
-            # What a cut-off reply did not reach is asked again. What it skipped waits a run.
-            unreached = batch[batch.index(answered[-1]) + 1 :]
-            waiting[:0] = unreached
-            cut_off.update(unreached)
-    return counts
-
-
-def annotate_from_stdin(call: Call) -> Counter[str]:
-    reply = decode(read_stdin(MAX_REPLY_BYTES + 1), "replace")
-    if len(reply.encode()) > MAX_REPLY_BYTES:
-        raise MemstoreError(f"the reply is over {MAX_REPLY_BYTES // 2**20} MB")
-    annotations = read_annotations(reply)
-    with call.editing() as editor:
-        counts = apply_annotations(editor, annotations)
-    if not counts["answered"]:
-        raise unusable(reply)
-    return counts
-
-
-def lacking_cues(call: Call) -> list[Entry]:
-    entries = list(call.store.select(live_at=now(), kind="fact", has_cues=False))
-    return [entry for entry in entries if may_be_asked_about(call, entry)]
+    def lacking_cues(self) -> list[Entry]:
+        entries = list(self.call.store.select(live_at=now(), kind="fact", has_cues=False))
+        return [entry for entry in entries if self.may_be_asked_about(entry)]
 
 
 @command(
@@ -10077,29 +10166,23 @@ def run_annotate(call: Call) -> None:
     if call.operands not in ([], ["-"]) or (call.operands and call["command"]):
         raise MemstoreError("give --command CMD, or - to read a reply from stdin, or neither")
     if call.operands:
-        counts = annotate_from_stdin(call)
+        counts = Asking(call).annotate_from_stdin()
     elif call["command"]:
-        counts = annotate_by_command(call, lacking_cues(call))
+        counts = Asking(call).annotate_by_command(Asking(call).lacking_cues())
     else:
-        batch = next_batch(call, lacking_cues(call))
+        batch = Asking(call).next_batch(Asking(call).lacking_cues())
         prompt = cues_prompt(batch) if batch else ""
         call.console.show({"prompt": prompt, "ids": [e.id for e in batch]}, prompt.splitlines())
         next_step = "Give this to a model, and its reply to `memstore annotate -`."
         call.console.note(next_step if batch else "No fact is waiting for cues.")
         return
     result = {name: counts[name] for name in ("annotated", "flagged")}
-    result["remaining"] = len(lacking_cues(call))
+    result["remaining"] = len(Asking(call).lacking_cues())
     call.console.confirm(result, [tally(result)])
 
 
 # -- The tidy command ------------------------------------------------------------------------------
 
-BATCH_OF_PAIRS = 50
-# A relative path with a folder and an ending, or a bare name with an ending that only files have.
-FILE_NAME = (
-    r"(?<![^\s`'\"(])(?:\./)?(\.?[\w-]+/(?:[\w.-]+/)*[\w.-]+\.[a-z]{1,5}"
-    r"|[\w-][\w.-]*\.(?:py|md|toml|ya?ml|json|sh|tsx?|rs|go|sql|rb|java))(?![\w/*])"
-)
 TIDY_HEADINGS = {
     "duplicates": "Likely duplicates",
     "outdated": "The first may be outdated by the second",
@@ -10110,67 +10193,82 @@ TIDY_HEADINGS = {
 }
 
 
-def judged_by_model(call: Call, pairs: list[Pair]) -> Iterator[Pair]:
-    """A pair that the model may not see, or does not answer for, keeps the verdict of its words."""
-    for start in range(0, len(pairs), BATCH_OF_PAIRS):
-        call.console.progress("asking; pairs judged:", start, len(pairs), every=1)
-        asked = []
-        for pair in pairs[start : start + BATCH_OF_PAIRS]:
-            if all(may_be_asked_about(call, entry) for entry in pair[:2]):
-                asked.append(pair)
-            else:
-                yield pair
-        if asked:
-            reply = ask_model(call, pairs_prompt(asked))
-            verdicts = read_verdicts(reply)
-            if verdicts.keys().isdisjoint(range(1, len(asked) + 1)):
-                raise unusable(reply)
-            for number, pair in enumerate(asked, 1):
-                yield pair._replace(verdict=verdicts.get(number, pair.verdict))
+class Tidy(Asking):
+    """Finds what `tidy` lists."""
 
+    BATCH_OF_PAIRS = 50
+    # A relative path with a folder and an ending, or a name with an ending that only files have.
+    FILE_NAME = (
+        r"(?<![^\s`'\"(])(?:\./)?(\.?[\w-]+/(?:[\w.-]+/)*[\w.-]+\.[a-z]{1,5}"
+        r"|[\w-][\w.-]*\.(?:py|md|toml|ya?ml|json|sh|tsx?|rs|go|sql|rb|java))(?![\w/*])"
+    )
 
-def naming_lost_files(projects: Projects, live: list[Entry]) -> Iterator[Entry]:
-    """Those that name a file which is in none of their project's folders on this machine."""
+    def judged_by_model(self, pairs: list[Pair]) -> Iterator[Pair]:
+        """A pair that the model may not see, or passes over, keeps the verdict of its words."""
+        for start in range(0, len(pairs), Tidy.BATCH_OF_PAIRS):
+            self.console.progress("asking; pairs judged:", start, len(pairs), every=1)
+            asked = []
+            for pair in pairs[start : start + Tidy.BATCH_OF_PAIRS]:
+                if all(self.may_be_asked_about(entry) for entry in pair[:2]):
+                    asked.append(pair)
+                else:
+                    yield pair
+            if asked:
+                reply = self.ask_model(pairs_prompt(asked))
+                verdicts = Reply.verdicts(reply)
+                if verdicts.keys().isdisjoint(range(1, len(asked) + 1)):
+                    raise Asking.unusable(reply)
+                for number, pair in enumerate(asked, 1):
+                    yield pair._replace(verdict=verdicts.get(number, pair.verdict))
 
-    @cache
-    def paths_in(scope: str) -> str:
-        paths: list[str] = []
-        for top in {binding.folder for binding in projects.standing_for(scope) if binding.folder}:
-            for folder, subfolders, names in os.walk(top) if Place(top).git else ():
-                subfolders[:] = set(subfolders) - {".git", "node_modules"}
-                paths.append("\n")  # A repository without files is still one that is here.
-                paths += (os.path.join(folder, name).replace(os.sep, "/") + "\n" for name in names)
-        return "".join(paths)
+    @staticmethod
+    def naming_lost_files(projects: Projects, live: list[Entry]) -> Iterator[Entry]:
+        """Those that name a file which is in none of their project's folders on this machine."""
 
-    for entry in live:
-        for name in (
-            re.findall(FILE_NAME, entry.text) if entry.scope and not entry.is_handoff else ()
-        ):
-            if (paths := paths_in(entry.scope)) and f"/{name}\n" not in paths:
-                yield entry
-                break
+        @cache
+        def paths_in(scope: str) -> str:
+            paths: list[str] = []
+            for top in {
+                binding.folder for binding in projects.standing_for(scope) if binding.folder
+            }:
+                for folder, subfolders, names in os.walk(top) if Place(top).git else ():
+                    subfolders[:] = set(subfolders) - {".git", "node_modules"}
+                    paths.append("\n")  # A repository without files is still one that is here.
+                    paths += (
+                        os.path.join(folder, name).replace(os.sep, "/") + "\n" for name in names
+                    )
+            return "".join(paths)
 
+        for entry in live:
+            for name in (
+                re.findall(Tidy.FILE_NAME, entry.text)
+                if entry.scope and not entry.is_handoff
+                else ()
+            ):
+                if (paths := paths_in(entry.scope)) and f"/{name}\n" not in paths:
+                    yield entry
+                    break
 
-def tidy_findings(call: Call, live: list[Entry]) -> Iterator[tuple[str, list[Entry], str]]:
-    """For each, its heading, its entries, and the arguments of the command that settles it."""
-    pairs = candidate_pairs(call.store, live)
-    for older, newer, verdict in judged_by_model(call, pairs) if call["command"] else pairs:
-        if verdict == "similar":
-            yield "outdated", [older, newer], f"show {older.id}"
-        elif verdict != "apart":
-            heading = "duplicates" if verdict == "same" else "outdated"
-            yield heading, [older, newer], f"approve {newer.id} --replaces {older.id}"
-    for entry in never_recalled(call.store, live):
-        yield "unused", [entry], f"expire {entry.id}"
-    for entry in naming_lost_files(call.projects, live):
-        yield "stale", [entry], f"expire {entry.id}"
-    for entry in call.store.select(status="approved", expired_at=now()):
-        # Or the id would also take a live entry with the same words.
-        narrowing = " --expired" if call.store.live_twin(entry) else ""
-        yield "expired", [entry], f"forget --id {entry.id}{narrowing}"
-    for entry in live:
-        if entry.kind == "correction":
-            yield "corrections", [entry], f"edit {entry.id} --kind fact"
+    def findings(self, live: list[Entry]) -> Iterator[tuple[str, list[Entry], str]]:
+        """For each, its heading, its entries, and the arguments of the command that settles it."""
+        pairs = candidate_pairs(self.call.store, live)
+        for older, newer, verdict in self.judged_by_model(pairs) if self.call["command"] else pairs:
+            if verdict == "similar":
+                yield "outdated", [older, newer], f"show {older.id}"
+            elif verdict != "apart":
+                heading = "duplicates" if verdict == "same" else "outdated"
+                yield heading, [older, newer], f"approve {newer.id} --replaces {older.id}"
+        for entry in never_recalled(self.call.store, live):
+            yield "unused", [entry], f"expire {entry.id}"
+        for entry in self.naming_lost_files(self.call.projects, live):
+            yield "stale", [entry], f"expire {entry.id}"
+        for entry in self.call.store.select(status="approved", expired_at=now()):
+            # Or the id would also take a live entry with the same words.
+            narrowing = " --expired" if self.call.store.live_twin(entry) else ""
+            yield "expired", [entry], f"forget --id {entry.id}{narrowing}"
+        for entry in live:
+            if entry.kind == "correction":
+                yield "corrections", [entry], f"edit {entry.id} --kind fact"
 
 
 @command("tidy", *MODEL_OPTIONS)
@@ -10181,7 +10279,7 @@ def run_tidy(call: Call) -> None:
     memstore tidy --command 'ollama run qwen3 --hidethinking --nowordwrap'
     """
     live = list(call.open(peek).select(live_at=now(), once_at=now()))
-    findings = list(tidy_findings(call, live))
+    findings = list(Tidy(call).findings(live))
     costs: Counter[str] = Counter()
     for entry in live:
         if entry.kind == "correction":
@@ -10208,13 +10306,13 @@ def run_tidy(call: Call) -> None:
 
 # -- Review ----------------------------------------------------------------------------------------
 
-MORE_REVIEW_KEYS = """  1-3 approve at that importance   x replace a close entry
-  k   switch fact and correction   p set or clear the scope
-  h   share a flagged entry        u undo the last decision"""
-
 
 class InteractiveReview:
     """The walk of `review -i`. Each decision is a transaction, and nothing is locked in between."""
+
+    MORE_KEYS = """  1-3 approve at that importance   x replace a close entry
+  k   switch fact and correction   p set or clear the scope
+  h   share a flagged entry        u undo the last decision"""
 
     def __init__(self, call: Call, ids: list[int]) -> None:
         self.call = call
@@ -10296,7 +10394,7 @@ class InteractiveReview:
         elif key == "u":
             self.undo()
         elif key == "?":
-            print(MORE_REVIEW_KEYS)
+            print(self.MORE_KEYS)
 
     def chosen(self, close: list[Entry]) -> Entry:
         if not close:
@@ -10313,7 +10411,7 @@ class InteractiveReview:
     def amend(self, entry: Entry, key: str) -> None:
         draft = entry._replace(**self.pending)
         if key == "k":
-            draft = with_fields(draft, {"kind": "correction" if draft.kind == "fact" else "fact"})
+            draft = draft.with_fields({"kind": "correction" if draft.kind == "fact" else "fact"})
         elif key == "h":
             if draft.may_hold_secret or not self.store.flags(draft):
                 raise MemstoreError("only a flagged entry that holds no secret can be shared")
@@ -10511,22 +10609,6 @@ class Codes:
 
 # -- Deciding in a conversation --------------------------------------------------------------------
 
-SHOWN_AT_ONCE, LISTED_AT_ONCE = 3, 12
-# An import of hundreds of proposals is for `review`, and must not come up at every turn.
-NEWEST_OFFERED = 12
-# How close a live entry must be to stand beside an offer. A shared topic alone stays below it.
-WORTH_SHOWING = 0.2
-# A verb, its codes, and perhaps a place, as in "keep k7mq, b2xd here".
-STEP = (
-    rf"(?:and\s+)?(keep|drop|forget)((?:[\s,]+(?:and\s+)?{CODE})+)"
-    r"(?:[\s,]+(here|everywhere)\b)?[\s,;.!]*"
-)
-FOR_THIS_PROJECT = r"(?i)\b(?:in|for) this (?:repo|repository|project|codebase)\b"
-HOW_TO_DECIDE = (
-    "memstore did nothing. Your prompt holds a code, so it was not sent to the assistant. Type:\n"
-    "keep CODE, keep CODE here, keep CODE everywhere, keep CODE and ..., drop CODE or forget CODE"
-)
-
 
 def is_instruction(text: str) -> bool:
     """Such as "Never force-push", "Before a commit, run the linter" or "Tests must pass"."""
@@ -10555,6 +10637,24 @@ class Outcome(NamedTuple):
 
 class Desk:
     """Shows entries to the operator in one conversation, and carries out what they type there."""
+
+    SHOWN_AT_ONCE, LISTED_AT_ONCE = 3, 12
+    # An import of hundreds of proposals is for `review`, and must not come up at every turn.
+    NEWEST_OFFERED = 12
+    # How close a live entry must be to stand beside an offer. A shared topic alone stays below it.
+    WORTH_SHOWING = 0.2
+    # A verb, its codes, and perhaps a place, as in "keep k7mq, b2xd here".
+    STEP = (
+        rf"(?:and\s+)?(keep|drop|forget)((?:[\s,]+(?:and\s+)?{CODE})+)"
+        r"(?:[\s,]+(here|everywhere)\b)?[\s,;.!]*"
+    )
+    FOR_THIS_PROJECT = r"(?i)\b(?:in|for) this (?:repo|repository|project|codebase)\b"
+    HOW_TO_DECIDE = (
+        "memstore did nothing. Your prompt holds a code, so it was not sent to the assistant."
+        " Type:\n"
+        "keep CODE, keep CODE here, keep CODE everywhere, keep CODE and ..., drop CODE or"
+        " forget CODE"
+    )
 
     def __init__(
         self,
@@ -10613,7 +10713,9 @@ class Desk:
         for old in replaced:
             lines += ["It replaces:", self.verbatim(prompt_line(old))]
         here = entry._replace(scope=entry.scope or "".join(self.request.projects[-1:]))
-        for _, other in Lookalikes(self.store).scored(here, WORTH_SHOWING) if not replaced else ():
+        for _, other in (
+            Lookalikes(self.store).scored(here, self.WORTH_SHOWING) if not replaced else ()
+        ):
             if not (other.is_handoff or self.codes.is_sensitive(other)):
                 lines.append("It is close to this one, which stays unless you drop it:")
                 lines.append(self.verbatim(self.line(other)))
@@ -10629,14 +10731,14 @@ class Desk:
         lines: list[str] = []
         sensitive = 0
         for entry in filterfalse(
-            lambda e: self.codes.given_to(e), list(islice(waiting, NEWEST_OFFERED))
+            lambda e: self.codes.given_to(e), list(islice(waiting, self.NEWEST_OFFERED))
         ):
             if self.codes.is_sensitive(entry):
                 self.codes.issue(
                     entry
                 )  # It is never shown, and only keeps this from being said twice.
                 sensitive += 1
-            elif len(lines) < SHOWN_AT_ONCE and sum(map(len, lines)) < 2_000:
+            elif len(lines) < self.SHOWN_AT_ONCE and sum(map(len, lines)) < 2_000:
                 lines.append(self.offer(entry))
         return lines + [self.for_the_terminal(sensitive)] * bool(sensitive)
 
@@ -10676,7 +10778,7 @@ class Desk:
         draft = Candidate.read({**fields, "source_id": source, "kind": kind}).entry
         Scrubber(self.store).run()
         with self.store.db.transaction():
-            if is_for_here or re.search(FOR_THIS_PROJECT, words):
+            if is_for_here or re.search(self.FOR_THIS_PROJECT, words):
                 draft = draft._replace(scope=self.scope_here())
             editor, entry = Editor(self.store), self.store.live_twin(draft)
             for twin in self.store.twins(draft) if not entry else ():
@@ -10696,22 +10798,24 @@ class Desk:
     def memories(self, words: str) -> Outcome:
         """A screen of the live entries that apply here. Asking again gives the next."""
         view = View(self.store, scopes=self.request.scope, no_sensitive=True)
-        most = 50 * LISTED_AT_ONCE
+        most = 50 * self.LISTED_AT_ONCE
         if words:
             found = [match.entry for match in search(view, words[:1_000], most)]
         else:
             found = list(islice(view.entries("born DESC"), most))
         listing, recent = short_key(words + "."), self.conversation.in_context("prompt", "blocked")
         repeats = len(list(takewhile(lambda note: note.detail == listing, reversed(recent))))
-        start = LISTED_AT_ONCE * (repeats % math.ceil(max(len(found), 1) / LISTED_AT_ONCE))
-        shown = found[start : start + LISTED_AT_ONCE]
+        start = self.LISTED_AT_ONCE * (
+            repeats % math.ceil(max(len(found), 1) / self.LISTED_AT_ONCE)
+        )
+        shown = found[start : start + self.LISTED_AT_ONCE]
         lines = ["memstore has no such entry here."]
         if shown:
             total = f"{len(found)}{' or more' * (len(found) == most)}"
             lines = [f"memstore: {start + 1} to {start + len(shown)} of {total}"]
             items = (self.line(e) + (f"  ({e.scope})" if e.scope else "") for e in shown)
             lines.append(self.verbatim("\n".join(items)))
-            more = " Ask again for more." if found[start + LISTED_AT_ONCE :] else ""
+            more = " Ask again for more." if found[start + self.LISTED_AT_ONCE :] else ""
             lines.append(f"drop CODE ends one, and forget CODE erases it.{more}")
         if flagged := self.store.count(withheld=True, **view.criteria) + len(view.newly_flagged):
             command = f"{self.call.console.program} list --sensitive"
@@ -10723,7 +10827,7 @@ class Desk:
         named = set(re.findall(CODE, typed.lower())) if self.conversation.has("code") else set()
         steps: dict[str, tuple[str, str]] = {}
         rest = typed
-        while step := re.match(STEP, rest.lower()):
+        while step := re.match(self.STEP, rest.lower()):
             steps |= dict.fromkeys(re.findall(CODE, step[2]), (step[1], step[3]))
             rest = rest[step.end() :]
         live = {code for code in named if self.codes.entry_with(code)}
@@ -10738,7 +10842,7 @@ class Desk:
             or has_place
             or live.intersection(re.findall(CODE, rest.lower()))
         ):
-            return Outcome(HOW_TO_DECIDE)
+            return Outcome(self.HOW_TO_DECIDE)
         lines = self.carry_out(steps)
         # A code reaches the model with the rest of the prompt, so each must be dead by then.
         goes_on = request and live == steps.keys()
@@ -10809,28 +10913,6 @@ class Desk:
 
 # -- Hook ------------------------------------------------------------------------------------------
 
-HOOK_PATIENCE_SECONDS = 20.0  # The host gives up on a prompt's hook soon after.
-SHORT_PATIENCE_SECONDS = 2.0  # For what must not keep the assistant waiting.
-MOST_MIGRATED_BY_HOOK = 24 * 2**20  # In bytes, which is about 17,000 entries.
-# After this many prompts, a correction that the host may have lost is sent again.
-REMINDER_PROMPTS = 10
-MOST_IDS_NAMED = 12
-
-PROPOSING = (
-    "Call memstore's propose tool when asked to remember something, with the whole of a decision"
-    " once it is settled, with the rule when you have been corrected, and with a handoff when work"
-    " pauses.\n"
-)
-HOLDING = (
-    "This call was held back only to show you the operator's rule for it. Follow the rule, and"
-    " then try again.\n"
-)
-WITHDRAWN = (
-    "The operator has withdrawn something that these notes said earlier. Disregard the earlier"
-    " notes: only those from here on hold.\n"
-)
-FOLLOWING = "({} did not fit here, and will follow.)\n"
-
 
 class Hook:
     """Answers one event. Each `on_` method takes one meaning of an event, and prints its answer.
@@ -10840,6 +10922,27 @@ class Hook:
     too long for one answer, is dropped by the host, or is for a project that the conversation has
     just moved to, simply comes with the next prompt.
     """
+
+    PATIENCE = 20.0  # In seconds. The host gives up on a prompt's hook soon after.
+    SHORT_PATIENCE = 2.0  # For what must not keep the assistant waiting.
+    MOST_BYTES_MIGRATED = 24 * 2**20  # In bytes, which is about 17,000 entries.
+    # After this many prompts, a correction that the host may have lost is sent again.
+    REMINDER_PROMPTS = 10
+    MOST_IDS_NAMED = 12
+    PROPOSING = (
+        "Call memstore's propose tool when asked to remember something, with the whole of a"
+        " decision once it is settled, with the rule when you have been corrected, and with a"
+        " handoff when work pauses.\n"
+    )
+    HOLDING = (
+        "This call was held back only to show you the operator's rule for it. Follow the rule, and"
+        " then try again.\n"
+    )
+    WITHDRAWN = (
+        "The operator has withdrawn something that these notes said earlier. Disregard the earlier"
+        " notes: only those from here on hold.\n"
+    )
+    FOLLOWING = "({} did not fit here, and will follow.)\n"
 
     def __init__(self, call: Call, event: Event) -> None:
         self.call = call
@@ -10860,12 +10963,12 @@ class Hook:
     @cached_property
     def store(self) -> Store:
         path = self.call.path
-        is_large = holds_data(path) and os.path.getsize(path) > MOST_MIGRATED_BY_HOOK
+        is_large = holds_data(path) and os.path.getsize(path) > self.MOST_BYTES_MIGRATED
         if is_large and needs_migration(path):
             problem = "the store needs an upgrade that would take longer than the host waits"
             raise MemstoreError(f"{problem}; run `memstore check` once")
         must_not_wait = self.meaning in ("tool", "stop")
-        patience = SHORT_PATIENCE_SECONDS if must_not_wait else HOOK_PATIENCE_SECONDS
+        patience = self.SHORT_PATIENCE if must_not_wait else self.PATIENCE
         return self.call.open(lambda path: open_store(path, patience=patience))
 
     @cached_property
@@ -10874,7 +10977,7 @@ class Hook:
         return self.request_at(self.event.folder, self.meaning in ("start", "prompt"))
 
     def request_at(self, folder: str, may_write: bool) -> Request:
-        self.store.db.patience, patience = SHORT_PATIENCE_SECONDS, self.store.db.patience
+        self.store.db.patience, patience = self.SHORT_PATIENCE, self.store.db.patience
         request, place = self.host.adapted(self.call.request()), Place(clean(folder[:4096]))
         request = self.call.located(request, place, self.call.projects, may_write)
         self.store.db.patience = patience
@@ -10898,7 +11001,7 @@ class Hook:
     def unsent(self, matches: Iterable[Match]) -> list[Match]:
         """Each once, and with --once only those that the model lacks or may have lost."""
         sent = self.conversation.sent() if self.call["once"] else {}
-        long_ago = len(self.conversation.in_context("prompt")) - REMINDER_PROMPTS
+        long_ago = len(self.conversation.in_context("prompt")) - self.REMINDER_PROMPTS
         found: dict[int, Match] = {}
         for match in matches:
             prompts, _ = sent.get(match.entry.id, (None, ""))
@@ -10910,11 +11013,11 @@ class Hook:
 
     def fitted(self, matches: list[Match], layout: Layout) -> tuple[list[Match], str]:
         """As many as the host takes in one answer, and their text."""
-        layout, reserve = layout._replace(size=self.host.size), len(FOLLOWING) + 30
+        layout, reserve = layout._replace(size=self.host.size), len(self.FOLLOWING) + 30
         kept = layout.fitting(matches, self.room - reserve, skip_long=True)
         rules = [match for match in matches if match.entry.kind == "correction"]
         if left := len(rules) - sum(match.entry.kind == "correction" for match in kept):
-            following = FOLLOWING.format(counted(left, "more correction"))
+            following = self.FOLLOWING.format(counted(left, "more correction"))
             layout = layout._replace(advice=following + layout.advice)
         text = layout.text(kept)
         return (kept, text) if self.host.size(text) <= self.room else ([], "")
@@ -10958,9 +11061,11 @@ class Hook:
         brief = recall.brief()
         if not self.last_brief():
             if left_out := brief.without_room + brief.private:
-                facts = "At least " * (left_out >= MOST_COUNTED) + counted(left_out, "more fact")
+                facts = "At least " * (left_out >= Recall.MOST_COUNTED) + counted(
+                    left_out, "more fact"
+                )
                 advice = f"{facts} can be found with memstore's recall tool.\n"
-            advice += PROPOSING if self.call["decide"] else ""
+            advice += self.PROPOSING if self.call["decide"] else ""
         notices = self.left_out(brief, recall.withheld()) + notices
         matches = self.unsent([*brief.needed, *first, *brief.others])
         self.send(matches, Layout(True, True, preface=preface, advice=advice), notices)
@@ -10971,13 +11076,13 @@ class Hook:
         """Tells the operator of whatever applies here and is not sent."""
         parts = []
         if without_room := brief.without_room + len(brief.gave_way):
-            at_least = "at least " if brief.without_room >= MOST_COUNTED else ""
+            at_least = "at least " if brief.without_room >= Recall.MOST_COUNTED else ""
             parts.append(f"{at_least}{counted(without_room, 'entry')} did not fit in the brief")
         if brief.private:
             parts.append(f"{counted(brief.private, 'fact')} about private life left out here")
         if withheld:
-            ids = " ".join(f"#{number}" for number in withheld[-MOST_IDS_NAMED:])
-            more = " and more" if withheld[MOST_IDS_NAMED:] else ""
+            ids = " ".join(f"#{number}" for number in withheld[-self.MOST_IDS_NAMED :])
+            more = " and more" if withheld[self.MOST_IDS_NAMED :] else ""
             listing = f"{self.call.console.program} list --sensitive"
             parts.append(
                 f"{counted(len(withheld), 'entry')} withheld as sensitive ({ids}{more}): {listing}"
@@ -11007,7 +11112,9 @@ class Hook:
         else:
             limit = self.room // len("- x\n") if self.request.limit is None else self.request.limit
             matches = self.recall(related=True, limit=limit).matches(self.call.console.warn)
-            layout = Layout(True, advice=PROPOSING if self.call["decide"] and not is_kept else "")
+            layout = Layout(
+                True, advice=self.PROPOSING if self.call["decide"] and not is_kept else ""
+            )
             self.send(self.unsent(matches), layout, self.call.news())
         if self.call["backup"]:
             try:
@@ -11028,7 +11135,7 @@ class Hook:
     def take_daily_snapshot(self) -> None:
         snapshots, today = Snapshots(self.store), f"{clock():%Y%m%d}T.*Z\\.db"
         if self.store.highest_id() and not files_in(snapshots.folder, today):
-            self.store.db.patience = SHORT_PATIENCE_SECONDS
+            self.store.db.patience = self.SHORT_PATIENCE
             with self.store.db.transaction():
                 snapshots.rotate(snapshots.take())
 
@@ -11103,7 +11210,7 @@ class Hook:
             owed = conversation.listed("owed")
             conversation.add("reset")
             conversation.add("owed", owed.union(latest.get(number, number) for number in changes))
-            return WITHDRAWN
+            return self.WITHDRAWN
         if changes:
             conversation.add("ended", changes)
             conversation.add("owed", (latest.get(number, number) for number in changes))
@@ -11138,11 +11245,11 @@ class Hook:
         if self.call["hold"] and self.is_named:
             tied = self.rules_for(shell, files if event.tool in host.editing_tools.split() else ())
             # Most calls end without the time that it takes to read the conversation's notes.
-            recent = UseRecord(self.call.path).tail(RECENT_RECORD_BYTES)
+            recent = UseRecord(self.call.path).tail(UseRecord.RECENT_RECORD_BYTES)
             if f" due {short_key(self.name)} ".encode() in recent:
                 due = self.outstanding("due")
         if rules := list({match.entry.id: match for match in tied + due}.values()):
-            layout = Layout(True, size=host.size, advice=HOLDING)
+            layout = Layout(True, size=host.size, advice=self.HOLDING)
             rules = layout.fitting(rules, host.room * 3 // 4, skip_long=True) or rules[:1]
             # If this can't be noted, the retry would be held back too, and so on for ever.
             held = (match.entry.id for match in rules if match in tied)
@@ -11200,20 +11307,6 @@ def run_hook(call: Call) -> None:
 
 
 # -- MCP server ------------------------------------------------------------------------------------
-
-MCP_REVISIONS = ("2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-MCP_META = "io.modelcontextprotocol/"
-MAX_MESSAGE_BYTES = 2**20
-PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMS = -32700, -32600, -32601, -32602
-UNSUPPORTED_REVISION = -32022
-
-MCP_INSTRUCTIONS = (
-    "This is the operator's own memory. Call recall when a task begins or its subject changes, with"
-    " the request and a few related words. Call propose when you are asked to remember something,"
-    " when a decision is settled, when you have been corrected, and for what else will matter next"
-    " time: lasting facts, lessons learnt and open tasks. When work pauses, propose a handoff. The"
-    " operator reviews each proposal, so make few and good ones."
-)
 
 
 def mcp_argument(kind: str, description: str, **more: object) -> Record:
@@ -11278,6 +11371,9 @@ MCP_TOOLS: list[Record] = [
 class RpcError(Exception):
     """A failure that JSON-RPC has a code for."""
 
+    PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMS = -32700, -32600, -32601, -32602
+    UNSUPPORTED_REVISION = -32022
+
     def __init__(self, code: int, message: str, **data: object) -> None:
         self.body = {"code": code, "message": message}
         if data:
@@ -11288,27 +11384,19 @@ class RpcError(Exception):
         return {"jsonrpc": "2.0", **known_id, "error": self.body}
 
 
-def tool_arguments(tool: Record, arguments: object) -> Record:
-    if not isinstance(arguments, dict):
-        raise MemstoreError("arguments must be an object")
-    given = {name: value for name, value in arguments.items() if value is not None}
-    properties = tool["inputSchema"]["properties"]
-    for name, value in given.items():
-        if name not in properties:
-            raise MemstoreError(f"unknown argument {excerpt(name)}; use {', '.join(properties)}")
-        # Models often put numbers and booleans in quotes.
-        kind, spelling = properties[name]["type"], str(value).strip().lower()
-        if kind == "integer":
-            given[name] = whole_number(spelling.removesuffix(".0"))
-        elif kind == "boolean" and spelling in ("true", "false"):
-            given[name] = spelling == "true"
-        elif kind == "boolean" or (kind == "string" and not isinstance(value, str)):
-            raise MemstoreError(f"{name} must be a {kind}")
-    return given
-
-
 class McpServer:
     """Answers a client's messages. It opens the store for each call, and so holds no lock."""
+
+    REVISIONS = ("2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+    META = "io.modelcontextprotocol/"
+    MAX_MESSAGE_BYTES = 2**20
+    INSTRUCTIONS = (
+        "This is the operator's own memory. Call recall when a task begins or its subject changes,"
+        " with the request and a few related words. Call propose when you are asked to remember"
+        " something, when a decision is settled, when you have been corrected, and for what else"
+        " will matter next time: lasting facts, lessons learnt and open tasks. When work pauses,"
+        " propose a handoff. The operator reviews each proposal, so make few and good ones."
+    )
 
     def __init__(self, call: Call) -> None:
         self.call = call
@@ -11320,12 +11408,12 @@ class McpServer:
     def answer_line(self, line: bytes) -> object:
         import json
 
-        if len(line) > MAX_MESSAGE_BYTES:
-            return RpcError(INVALID_REQUEST, "the message is over 1 MB").reply()
+        if len(line) > self.MAX_MESSAGE_BYTES:
+            return RpcError(RpcError.INVALID_REQUEST, "the message is over 1 MB").reply()
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
-            return RpcError(PARSE_ERROR, "the line is not JSON").reply()
+            return RpcError(RpcError.PARSE_ERROR, "the line is not JSON").reply()
         if isinstance(message, list) and message:
             return list(filter(None, map(self.answer, message)))
         return self.answer(message)
@@ -11339,7 +11427,7 @@ class McpServer:
             return None
         try:
             if not is_call or request_id is None or fields.get("jsonrpc") != "2.0":
-                raise RpcError(INVALID_REQUEST, "not a JSON-RPC 2.0 request")
+                raise RpcError(RpcError.INVALID_REQUEST, "not a JSON-RPC 2.0 request")
             result = self.result(fields["method"], fields.get("params"))
         except RpcError as error:
             return error.reply(request_id)
@@ -11349,46 +11437,46 @@ class McpServer:
         params = {} if params is None else params
         meta = (params.get("_meta") or {}) if isinstance(params, dict) else None
         if not isinstance(meta, dict):
-            raise RpcError(INVALID_PARAMS, "params and their _meta must be objects")
-        revision = meta.get(MCP_META + "protocolVersion")
-        if revision is not None and revision not in MCP_REVISIONS:
-            details = {"supported": MCP_REVISIONS, "requested": str(revision)[:100]}
-            raise RpcError(UNSUPPORTED_REVISION, "Unsupported protocol version", **details)
-        capabilities = meta.get(MCP_META + "clientCapabilities")
-        if revision == MCP_REVISIONS[0] and not isinstance(capabilities, dict):
-            raise RpcError(INVALID_PARAMS, f"_meta lacks {MCP_META}clientCapabilities")
+            raise RpcError(RpcError.INVALID_PARAMS, "params and their _meta must be objects")
+        revision = meta.get(self.META + "protocolVersion")
+        if revision is not None and revision not in self.REVISIONS:
+            details = {"supported": self.REVISIONS, "requested": str(revision)[:100]}
+            raise RpcError(RpcError.UNSUPPORTED_REVISION, "Unsupported protocol version", **details)
+        capabilities = meta.get(self.META + "clientCapabilities")
+        if revision == self.REVISIONS[0] and not isinstance(capabilities, dict):
+            raise RpcError(RpcError.INVALID_PARAMS, f"_meta lacks {self.META}clientCapabilities")
         result = self.perform(method, params)
-        if revision != MCP_REVISIONS[0] and method != "server/discover":
+        if revision != self.REVISIONS[0] and method != "server/discover":
             return result
         caching = {} if method == "tools/call" else {"ttlMs": 3_600_000, "cacheScope": "public"}
-        meta = {MCP_META + "serverInfo": self.identity}
+        meta = {self.META + "serverInfo": self.identity}
         return {**result, **caching, "resultType": "complete", "_meta": meta}
 
     def perform(self, method: str, params: Record) -> Record:
-        offer: Record = {"capabilities": {"tools": {}}, "instructions": MCP_INSTRUCTIONS}
+        offer: Record = {"capabilities": {"tools": {}}, "instructions": self.INSTRUCTIONS}
         if method == "initialize":
             # Other hosts get a hook, by which `check` can tell that they were sent something.
             client = strings_of(params.get("clientInfo")).get("name")
             self.host = ClaudeDesktop.name if client == "claude-ai" else ""
-            asked, with_handshake = params.get("protocolVersion"), MCP_REVISIONS[1:]
+            asked, with_handshake = params.get("protocolVersion"), self.REVISIONS[1:]
             agreed = asked if asked in with_handshake else with_handshake[0]
             return {**offer, "protocolVersion": agreed, "serverInfo": self.identity}
         if method == "server/discover":
-            return {**offer, "supportedVersions": MCP_REVISIONS}
+            return {**offer, "supportedVersions": self.REVISIONS}
         if method == "tools/list":
             return {"tools": MCP_TOOLS}
         if method == "tools/call":
             return self.call_tool(params.get("name"), params.get("arguments"))
         if method == "ping":
             return {}
-        raise RpcError(UNKNOWN_METHOD, f"unknown method {excerpt(method)}")
+        raise RpcError(RpcError.UNKNOWN_METHOD, f"unknown method {excerpt(method)}")
 
     def call_tool(self, name: object, arguments: object) -> Record:
         tool = next((tool for tool in MCP_TOOLS if tool["name"] == name), None)
         if not tool:
-            raise RpcError(INVALID_PARAMS, f"unknown tool {excerpt(name)}")
+            raise RpcError(RpcError.INVALID_PARAMS, f"unknown tool {excerpt(name)}")
         try:
-            given = tool_arguments(tool, {} if arguments is None else arguments)
+            given = self.tool_arguments(tool, {} if arguments is None else arguments)
             with closing(open_store(self.call.path)) as store:
                 projects, place = self.call.projects_of(store), Place(self.folder)
                 self.request = self.call.located(self.call.request(), place, projects)
@@ -11456,6 +11544,27 @@ class McpServer:
         # The same for a new, a duplicate and a blocked item, so that it reveals nothing.
         return "Noted. It can be recalled only if the operator approves it."
 
+    @staticmethod
+    def tool_arguments(tool: Record, arguments: object) -> Record:
+        if not isinstance(arguments, dict):
+            raise MemstoreError("arguments must be an object")
+        given = {name: value for name, value in arguments.items() if value is not None}
+        properties = tool["inputSchema"]["properties"]
+        for name, value in given.items():
+            if name not in properties:
+                raise MemstoreError(
+                    f"unknown argument {excerpt(name)}; use {', '.join(properties)}"
+                )
+            # Models often put numbers and booleans in quotes.
+            kind, spelling = properties[name]["type"], str(value).strip().lower()
+            if kind == "integer":
+                given[name] = whole_number(spelling.removesuffix(".0"))
+            elif kind == "boolean" and spelling in ("true", "false"):
+                given[name] = spelling == "true"
+            elif kind == "boolean" or (kind == "string" and not isinstance(value, str)):
+                raise MemstoreError(f"{name} must be a {kind}")
+        return given
+
 
 @command(
     "mcp",
@@ -11469,10 +11578,10 @@ def run_mcp(call: Call) -> None:
     memstore mcp --here
     """
     server = McpServer(call)
-    while line := sys.stdin.buffer.readline(MAX_MESSAGE_BYTES + 1):
+    while line := sys.stdin.buffer.readline(McpServer.MAX_MESSAGE_BYTES + 1):
         rest = line
         while rest and not rest.endswith(b"\n"):
-            rest = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
+            rest = sys.stdin.buffer.readline(McpServer.MAX_MESSAGE_BYTES)
         if line.strip() and (reply := server.answer_line(line.removesuffix(b"\n"))):
             print(as_json(reply, ensure_ascii=True), flush=True)
 
@@ -11553,80 +11662,87 @@ def run_setup(call: Call) -> None:
 # -- The check command -----------------------------------------------------------------------------
 
 
-def fault_in_running(words: Sequence[str]) -> str | None:
-    """Start a command of ours, with no shell, on an event that makes it do nothing."""
-    import subprocess
+class Checkup:
+    """What `check` reports of the things around a store."""
 
-    try:
-        done = subprocess.run(
-            [os.path.expanduser(word) for word in words],
-            input=b'{"hook_event_name": "Check"}\n',
-            capture_output=True,
-            cwd=full_path("~"),
-            env={**os.environ, MODEL_CALL_VARIABLE: "1"},
-            timeout=30,
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        return f"{words[0]}: {getattr(error, 'strerror', None) or 'it gave no answer'}"
-    reason = clean(done.stderr.decode(errors="replace")).rpartition("\n")[2][-200:]
-    return (reason or f"it ended with status {done.returncode}") if done.returncode else None
+    @staticmethod
+    def fault_in_running(words: Sequence[str]) -> str | None:
+        """Start a command of ours, with no shell, on an event that makes it do nothing."""
+        import subprocess
 
+        try:
+            done = subprocess.run(
+                [os.path.expanduser(word) for word in words],
+                input=b'{"hook_event_name": "Check"}\n',
+                capture_output=True,
+                cwd=full_path("~"),
+                env={**os.environ, MODEL_CALL_VARIABLE: "1"},
+                timeout=30,
+            )
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            return f"{words[0]}: {getattr(error, 'strerror', None) or 'it gave no answer'}"
+        reason = clean(done.stderr.decode(errors="replace")).rpartition("\n")[2][-200:]
+        return (reason or f"it ended with status {done.returncode}") if done.returncode else None
 
-def connection(kind: type[Host], store: str) -> Record:
-    """Whether a host uses this store, whether its commands run, and what is amiss."""
-    record: Record = {"host": kind.name, "connected": False, "runs": None, "problem": None}
-    missing: list[str] = []
-    try:
-        setup = Setup(kind, store)
-        stores = {os.path.realpath(full_path(path)) for path in setup.given("--db")}
-        if stores and os.path.realpath(store) not in stores:
-            record["problem"] = f"it uses another store, {min(stores)}"
-        elif setup.commands:
-            fault = next(filter(None, map(fault_in_running, setup.commands)), None)
-            unmet = setup.host.unmet(setup.files)
-            setup.change(connect=True)
-            missing = [*dict.fromkeys(setup.missing), *unmet]
-            way_out = f"; run `memstore setup {kind.name}`" if setup.missing else ""
-            lack = f"it lacks {', '.join(missing)}{way_out}" if missing else None
-            record.update(connected=not missing, runs=not fault, problem=fault or lack)
-    except (MemstoreError, OSError, ValueError) as error:
-        record["problem"] = str(error)
-    return {**record, "missing": missing}
+    @staticmethod
+    def connection(kind: type[Host], store: str) -> Record:
+        """Whether a host uses this store, whether its commands run, and what is amiss."""
+        record: Record = {"host": kind.name, "connected": False, "runs": None, "problem": None}
+        missing: list[str] = []
+        try:
+            setup = Setup(kind, store)
+            stores = {os.path.realpath(full_path(path)) for path in setup.given("--db")}
+            if stores and os.path.realpath(store) not in stores:
+                record["problem"] = f"it uses another store, {min(stores)}"
+            elif setup.commands:
+                fault = next(filter(None, map(Checkup.fault_in_running, setup.commands)), None)
+                unmet = setup.host.unmet(setup.files)
+                setup.change(connect=True)
+                missing = [*dict.fromkeys(setup.missing), *unmet]
+                way_out = f"; run `memstore setup {kind.name}`" if setup.missing else ""
+                lack = f"it lacks {', '.join(missing)}{way_out}" if missing else None
+                record.update(connected=not missing, runs=not fault, problem=fault or lack)
+        except (MemstoreError, OSError, ValueError) as error:
+            record["problem"] = str(error)
+        return {**record, "missing": missing}
 
+    @staticmethod
+    def surroundings(path: str) -> Record:
+        """What `check` only reports. A damaged store has no syncs to tell of."""
+        last_sent = {note.host: note.time for note in UseRecord(path).notes() if note.sent}
+        hosts = [
+            {**Checkup.connection(HOSTS[name], path), "last_sent": last_sent.get(name)}
+            for name in HOSTS
+        ]
+        taken, synced = None, None
+        with suppress(OSError, ValueError):
+            if files := files_in(snapshot_folder(path), Snapshots.NAME):
+                taken = stamp(Snapshots.time_of(files[-1]))
+        with suppress(OSError, sqlite3.Error, MemstoreError), closing(peek(path)) as store:
+            synced = store.db.value("SELECT max(synced) FROM sync_files")
+        return {"assistants": hosts, "last_snapshot": taken, "last_sync": synced}
 
-def surroundings(path: str) -> Record:
-    """What `check` only reports. A damaged store has no syncs to tell of."""
-    last_sent = {note.host: note.time for note in UseRecord(path).notes() if note.sent}
-    hosts = [{**connection(HOSTS[name], path), "last_sent": last_sent.get(name)} for name in HOSTS]
-    taken, synced = None, None
-    with suppress(OSError, ValueError):
-        if files := files_in(snapshot_folder(path), SNAPSHOT_NAME):
-            taken = stamp(Snapshots.time_of(files[-1]))
-    with suppress(OSError, sqlite3.Error, MemstoreError), closing(peek(path)) as store:
-        synced = store.db.value("SELECT max(synced) FROM sync_files")
-    return {"assistants": hosts, "last_snapshot": taken, "last_sync": synced}
+    @staticmethod
+    def how_long_ago(moment: str | None) -> str:
+        if not moment:
+            return "never"
+        days = (clock().date() - datetime.fromisoformat(moment[:10]).date()).days
+        return f"{moment[:10]}, {counted(days, 'day')} ago" if days > 0 else "today"
 
-
-def how_long_ago(moment: str | None) -> str:
-    if not moment:
-        return "never"
-    days = (clock().date() - datetime.fromisoformat(moment[:10]).date()).days
-    return f"{moment[:10]}, {counted(days, 'day')} ago" if days > 0 else "today"
-
-
-def surroundings_report(found: Record) -> Iterator[str]:
-    for host in found["assistants"]:
-        state = "not connected"
-        if host["connected"]:
-            runs = "runs" if host["runs"] else "does not run"
-            last_sent = how_long_ago(host["last_sent"])
-            state = f"connected; its command {runs}; last sent anything: {last_sent}"
-        if host["missing"]:
-            state = "partly connected"
-        problem = f" ({one_line(host['problem'])})" if host["problem"] else ""
-        yield hanging(f"{host['host']:16}", state + problem)
-    yield f"{'last snapshot':16}{how_long_ago(found['last_snapshot'])}"
-    yield f"{'last sync':16}{how_long_ago(found['last_sync'])}"
+    @staticmethod
+    def surroundings_report(found: Record) -> Iterator[str]:
+        for host in found["assistants"]:
+            state = "not connected"
+            if host["connected"]:
+                runs = "runs" if host["runs"] else "does not run"
+                last_sent = Checkup.how_long_ago(host["last_sent"])
+                state = f"connected; its command {runs}; last sent anything: {last_sent}"
+            if host["missing"]:
+                state = "partly connected"
+            problem = f" ({one_line(host['problem'])})" if host["problem"] else ""
+            yield hanging(f"{host['host']:16}", state + problem)
+        yield f"{'last snapshot':16}{Checkup.how_long_ago(found['last_snapshot'])}"
+        yield f"{'last sync':16}{Checkup.how_long_ago(found['last_sync'])}"
 
 
 @command("check")
@@ -11653,9 +11769,9 @@ def run_check(call: Call) -> int:
         call.console.report(problem)
     problems = list(map(call.console.with_store_named, problems))
     result: Record = {"ok": not problems, "problems": problems, "index_rebuilt": stale}
-    result |= surroundings(call.path)
+    result |= Checkup.surroundings(call.path)
     lines = [] if problems else ["The file, the log and the index are sound."]
-    call.console.confirm(result, [*lines, *surroundings_report(result)])
+    call.console.confirm(result, [*lines, *Checkup.surroundings_report(result)])
     return 1 if problems else 0
 
 
@@ -11666,108 +11782,134 @@ def run_check(call: Call) -> int:
 
 # -- Help ------------------------------------------------------------------------------------------
 
-ABOUT = "A personal memory for language models, which see only what you typed in or accepted."
-COMMAND_GROUPS = {
-    "Fill it": "add propose review approve reject annotate",
-    "Give it to a model": "inject setup hook mcp embed",
-    "Look into it": "list show sources scopes log",
-    "Keep it true": "edit supersede expire tidy forget unblock",
-    "Keep it safe": "sync backup restore check",
-}
-FIRST_STEPS = """memstore add "Operator writes dates day first"
+
+class Help:
+    """The texts of --help, which come from the table of commands."""
+
+    ABOUT = "A personal memory for language models, which see only what you typed in or accepted."
+    COMMAND_GROUPS = """
+Fill it: add propose review approve reject annotate
+Give it to a model: inject setup hook mcp embed
+Look into it: list show sources scopes log
+Keep it true: edit supersede expire tidy forget unblock
+Keep it safe: sync backup restore check"""
+    FIRST_STEPS = """memstore add "Operator writes dates day first"
 memstore inject --related "when is the report due"
 memstore setup claude-code
 qwen-propose --repeats --command 'claude -p' ~/.claude/projects | memstore propose -
 memstore review -i
 memstore COMMAND --help"""
 
+    @staticmethod
+    def overview() -> str:
+        lines = wrapped(Help.ABOUT, 0)
+        for purpose, names in word_lists(Help.COMMAND_GROUPS):
+            lines += ["", f"{purpose}:"]
+            for name in names.split():
+                summary = (COMMANDS[name][0].__doc__ or "").partition("\n")[0].partition(". ")[0]
+                lines.append(hanging(f"  {name:11}", summary.removesuffix(".")))
+        return "\n".join(lines)
 
-def overview() -> str:
-    lines = wrapped(ABOUT, 0)
-    for purpose, names in COMMAND_GROUPS.items():
-        lines += ["", f"{purpose}:"]
-        for name in names.split():
-            summary = (COMMANDS[name][0].__doc__ or "").partition("\n")[0].partition(". ")[0]
-            lines.append(hanging(f"  {name:11}", summary.removesuffix(".")))
-    return "\n".join(lines)
-
-
-def help_text(name: str) -> str:
-    if name in COMMANDS:
-        handler, usage, own_options = COMMANDS[name]
-        about, _, examples = (handler.__doc__ or "").partition("\n")
-        about = hanging("", about)
-    else:
-        usage, own_options, about, examples = "COMMAND ...", (), overview(), FIRST_STEPS
-    lines = [f"usage: memstore {usage} [OPTIONS]", "", about, "", "options:"]
-    for option in (*own_options, *GLOBAL_OPTIONS):
-        description = option.description + ("; repeatable" if option.repeatable else "")
-        lines.append(hanging(f"  {option.usage:23}", description))
-    lines += [
-        "",
-        "examples:",
-        *(hanging("  ", line.strip()) for line in examples.strip().split("\n")),
-    ]
-    return "\n".join(lines)
+    @staticmethod
+    def text(name: str) -> str:
+        if name in COMMANDS:
+            handler, usage, own_options = COMMANDS[name]
+            about, _, examples = (handler.__doc__ or "").partition("\n")
+            about = hanging("", about)
+        else:
+            usage, own_options, about, examples = (
+                "COMMAND ...",
+                (),
+                Help.overview(),
+                Help.FIRST_STEPS,
+            )
+        lines = [f"usage: memstore {usage} [OPTIONS]", "", about, "", "options:"]
+        for option in (*own_options, *GLOBAL_OPTIONS):
+            description = option.description + ("; repeatable" if option.repeatable else "")
+            lines.append(hanging(f"  {option.usage:23}", description))
+        lines += [
+            "",
+            "examples:",
+            *(hanging("  ", line.strip()) for line in examples.strip().split("\n")),
+        ]
+        return "\n".join(lines)
 
 
 # -- Arguments -------------------------------------------------------------------------------------
 
 
-def read_arguments(call: Call, argv: Sequence[str]) -> list[str]:
-    """Fill in the call, and return what is wrong. argparse would add a tenth to `inject`'s time."""
-    problems: list[str] = []
-    options = {flag: option for option in GLOBAL_OPTIONS for flag in option.flags}
-    words = iter(argv)
-    for word in words:
-        flag, equals, value = word.partition("=")
-        if word == "--":
-            call.flag_places.append((word, None, len(call.operands)))
-            call.operands += words
-        elif word in COMMANDS and not (call.name or call.operands or problems):
-            call.name = word
-            options |= {flag: option for option in COMMANDS[word][2] for flag in option.flags}
-        elif not re.fullmatch(r"--?[a-zA-Z][^ ]*", flag):
-            call.operands.append(word)
-        else:
-            call.flag_places.append((flag, options.get(flag), len(call.operands)))
-            # "-qi" is "-q -i".
-            singles = ["-" + letter for letter in flag[1:]]
-            if not options.keys() >= set(singles):
-                singles = [flag]
-            try:
-                for single in singles:
-                    read_option(call, options.get(single), value if equals else None, words)
-            except MemstoreError as error:
-                problems.append(f"{flag}: {error}")
-    return problems
+class Arguments(Steps):
+    """Reads the command line into a Call. argparse would add a tenth to `inject`'s time."""
 
+    def read(self, argv: Sequence[str]) -> list[str]:
+        """Fill in the call, and return what is wrong."""
+        problems: list[str] = []
+        options = {flag: option for option in GLOBAL_OPTIONS for flag in option.flags}
+        words = iter(argv)
+        for word in words:
+            flag, equals, value = word.partition("=")
+            if word == "--":
+                self.call.flag_places.append((word, None, len(self.call.operands)))
+                self.call.operands += words
+            elif word in COMMANDS and not (self.call.name or self.call.operands or problems):
+                self.call.name = word
+                options |= {flag: option for option in COMMANDS[word][2] for flag in option.flags}
+            elif not re.fullmatch(r"--?[a-zA-Z][^ ]*", flag):
+                self.call.operands.append(word)
+            else:
+                self.call.flag_places.append((flag, options.get(flag), len(self.call.operands)))
+                # "-qi" is "-q -i".
+                singles = ["-" + letter for letter in flag[1:]]
+                if not options.keys() >= set(singles):
+                    singles = [flag]
+                try:
+                    for single in singles:
+                        self.read_option(options.get(single), value if equals else None, words)
+                except MemstoreError as error:
+                    problems.append(f"{flag}: {error}")
+        return problems
 
-def read_option(call: Call, option: Option | None, value: str | None, words: Iterator[str]) -> None:
-    if not option:
-        raise MemstoreError("no such option here; see --help, or put text after --")
-    if option.read and value is None:
-        value = next(words, "--")
-        # `forget --source $UNSET --dry-run` must not forget a source named "--dry-run".
-        if re.fullmatch(r"--[a-z-]*|-[a-z]", value):
-            raise MemstoreError(f"it needs a value: {option.usage}")
-    elif value is not None and not option.read:
-        raise MemstoreError("it takes no value")
-    option.record(call.options, value or "")
+    def read_option(self, option: Option | None, value: str | None, words: Iterator[str]) -> None:
+        if not option:
+            raise MemstoreError("no such option here; see --help, or put text after --")
+        if option.read and value is None:
+            value = next(words, "--")
+            # `forget --source $UNSET --dry-run` must not forget a source named "--dry-run".
+            if re.fullmatch(r"--[a-z-]*|-[a-z]", value):
+                raise MemstoreError(f"it needs a value: {option.usage}")
+        elif value is not None and not option.read:
+            raise MemstoreError("it takes no value")
+        option.record(self.call.options, value or "")
 
+    def refuse_cut_text(self) -> None:
+        """Without quotes, "add Always run pytest with -q" would lose its last word to a flag."""
+        first = COMMANDS[self.call.name][1].split().index("TEXT...") - 1
+        words = self.call.operands[first:]
+        for flag, option, place in self.call.flag_places if words[1:] else ():
+            is_about_entry = option in ENTRY_OPTIONS or (option and option.read)
+            is_dangling = words[-1].lower() in (*FILLER, "add", "pass", "use", "using", "without")
+            is_last = place == len(self.call.operands)
+            if place > first and (is_dangling or not (is_last and is_about_entry)):
+                raise MemstoreError(
+                    f"{flag} could be a flag or part of the text; put the text in quotes"
+                )
 
-def refuse_cut_text(call: Call) -> None:
-    """Without quotes, "add Always run pytest with -q" would lose its last word to a flag."""
-    first = COMMANDS[call.name][1].split().index("TEXT...") - 1
-    words = call.operands[first:]
-    for flag, option, place in call.flag_places if words[1:] else ():
-        is_about_entry = option in ENTRY_OPTIONS or (option and option.read)
-        is_dangling = words[-1].lower() in (*FILLER, "add", "pass", "use", "using", "without")
-        is_last = place == len(call.operands)
-        if place > first and (is_dangling or not (is_last and is_about_entry)):
-            raise MemstoreError(
-                f"{flag} could be a flag or part of the text; put the text in quotes"
+    def handler(self) -> Handler:
+        if not self.call.name:
+            problem = (
+                f"no command {excerpt(self.call.operands[0])}"
+                if self.call.operands
+                else "no command given"
             )
+            raise MemstoreError(f"{problem}; see --help, or choose from {', '.join(COMMANDS)}")
+        handler, usage, _ = COMMANDS[self.call.name]
+        slots = usage.split()[1:]
+        fewest = sum(not slot.startswith("[") for slot in slots)
+        # forget has its own word for an id without its flag.
+        most = math.inf if "..." in usage or self.call.name == "forget" else len(slots)
+        if not fewest <= len(self.call.operands) <= most:
+            raise MemstoreError(f"usage: memstore {usage}; see --help")
+        return handler
 
 
 def database_path(given: str | None) -> str:
@@ -11779,17 +11921,17 @@ def database_path(given: str | None) -> str:
 
 
 def dispatch(call: Call, argv: Sequence[str]) -> int:
-    problems = read_arguments(call, argv)
+    problems = Arguments(call).read(argv)
     banner = f"memstore {__version__} ({RELEASED})"
     if call.name in ("add", "supersede"):
-        refuse_cut_text(call)
+        Arguments(call).refuse_cut_text()
     if (
         call["version"]
         or call["help"]
         or not argv
         or (call.name, *call.operands[:1]) == ("", "help")
     ):
-        print(banner if call["version"] else help_text(call.name or "".join(call.operands[1:2])))
+        print(banner if call["version"] else Help.text(call.name or "".join(call.operands[1:2])))
         return 0
     call.console.quiet, call.console.as_json = bool(call["quiet"]), bool(call["json"])
     call.path = database_path(call["db"])
@@ -11798,24 +11940,10 @@ def dispatch(call: Call, argv: Sequence[str]) -> int:
     call.console.note(f"{banner} {call.path}")
     if problems:
         raise MemstoreError(problems[0])
-    status = handler_for(call)(call) or 0
+    status = Arguments(call).handler()(call) or 0
     for line in call.news():
         call.console.report(line)
     return status
-
-
-def handler_for(call: Call) -> Handler:
-    if not call.name:
-        problem = f"no command {excerpt(call.operands[0])}" if call.operands else "no command given"
-        raise MemstoreError(f"{problem}; see --help, or choose from {', '.join(COMMANDS)}")
-    handler, usage, _ = COMMANDS[call.name]
-    slots = usage.split()[1:]
-    fewest = sum(not slot.startswith("[") for slot in slots)
-    # forget has its own word for an id without its flag.
-    most = math.inf if "..." in usage or call.name == "forget" else len(slots)
-    if not fewest <= len(call.operands) <= most:
-        raise MemstoreError(f"usage: memstore {usage}; see --help")
-    return handler
 
 
 # -- Errors and exit -------------------------------------------------------------------------------

@@ -57,7 +57,8 @@ def measure_related(label, cases, answers, options):
         askers = [asker(db, "--related") for db in stores]
         report(label, recall_at_10(cases, askers))
         for weight in options.without:
-            with mock.patch.object(memstore, weight, 0):
+            owner = memstore.Clues if hasattr(memstore.Clues, weight) else memstore.Ranker
+            with mock.patch.object(owner, weight, 0):
                 report(f"  {weight} = 0", recall_at_10(cases, askers))
         if options.url:
             for db in stores:

@@ -79,7 +79,7 @@ class SharedCases(StoreTest):
         for reply in REPLIES:
             with self.subTest(reply):
                 expected = ["FINAL"] if "FINAL" in reply else []
-                self.assertEqual(memstore.answer_in(reply).split(), expected)
+                self.assertEqual(memstore.Reply.answer_in(reply).split(), expected)
                 for word in ("DRAFT", "FINAL"):
                     reply = reply.replace(word, json.dumps([{"text": word}]))
                 claims, _ = qwen_propose.parse_reply(qwen_propose.Reply(reply))

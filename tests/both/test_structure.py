@@ -1,4 +1,4 @@
-"""Both programs keep to their floor plans, and to the standard library."""
+"""Both programs keep to their floor plans, their size, and the standard library."""
 
 import ast
 import re
@@ -66,3 +66,17 @@ class FloorPlan(unittest.TestCase):
             self.assertIn("json", imported)
             # `compression` is part of it from Python 3.14.
             self.assertLessEqual(imported, sys.stdlib_module_names | {"compression"})
+
+
+class Size(unittest.TestCase):
+    def test_the_programs_do_not_grow(self):
+        """Lower this figure when they shrink. To add something, take something out."""
+        nodes = sum(1 for source in SOURCES.values() for _ in ast.walk(ast.parse(source)))
+        self.assertLessEqual(nodes, 142_100)
+
+    def test_the_manuals_stay_short(self):
+        limits = {"README.md": 4_500, "QWEN_PROPOSE_MANUAL.md": 2_800, "tests/README.md": 3_000}
+        for name, limit in limits.items():
+            self.assertLessEqual(
+                len((ROOT / name).read_text(encoding="utf-8").split()), limit, name
+            )

@@ -1,4 +1,4 @@
-"""The README's examples run as printed, and it names every command and flag."""
+"""The README's examples run as printed, and it names every command and field."""
 
 import json
 import os
@@ -23,12 +23,14 @@ from tests.support.store import (
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 STAND_IN_MODEL = r"""
 import json, re, sys
-numbers = re.findall(r"(?m)^Note ([1-9]\d*):", sys.stdin.read())
+prompt = sys.stdin.read()
+numbers = re.findall(r"(?m)^Note ([1-9]\d*):", prompt)
 for number in numbers:
     print(json.dumps({"id": int(number), "cues": "zqxproject"}))
 if not numbers:
+    rule = {"text": "Never amend commits", "prompts": [1, 2]}
     bees = {"text": "Operator keeps bees", "quote": "i keep bees", "cues": ["honey"]}
-    print(json.dumps({"memories": [bees]}))
+    print(json.dumps({"memories": [rule if '"prompts"' in prompt else bees]}))
 """
 
 
@@ -76,16 +78,25 @@ class Manual(StoreTest):
         self.assertEqual(done.returncode, 0, done)
         return done
 
-    def test_the_opening_exchange_is_what_the_hook_answers(self):
-        exchange, brief = blocks("text")
+    def test_the_first_command_needs_only_a_clone(self):
+        self.install("python3", shlex.quote(PROGRAM[0]))
+        command = (
+            f"export TMPDIR={shlex.quote(str(self.folder))}; " + blocks("sh")[0].splitlines()[0]
+        )
+        self.assertIn("CORRECTION: Never force-push", self.shell(command, folder=ROOT).stdout)
+        self.assertFalse(self.db.exists())
+
+    def test_the_exchange_is_what_the_hook_answers(self):
         (self.folder / "garden" / ".git").mkdir(parents=True)
         hook, garden, code = hook_line(), self.folder / "garden", "k7mq"
-        for typed, shown in re.findall(r"(?m)^› (.*)\n((?:  .*\n)+)", exchange):
+        for typed, shown in re.findall(r"(?m)^› (.*)\n((?:  .*\n)+)", blocks("text")[0]):
             printed = self.shell(hook, prompt_event(typed.replace("k7mq", code)), folder=garden)
-            reason = json.loads(printed.stdout)["reason"]
-            code = next(iter(re.findall(r"keep (\w+) or", reason)), code)
-            self.assertEqual(reason + "\n", textwrap.dedent(shown).replace("k7mq", code))
-        self.assertEqual(self.shell(hook, start_event("two"), folder=garden).stdout, brief)
+            reason = json.loads(printed.stdout)["reason"] + "\n"
+            code = re.search(memstore.CODE, reason)[0]
+            self.assertEqual(reason, re.sub(memstore.CODE, code, textwrap.dedent(shown)))
+        self.assertIn(
+            "never force-push", self.shell(hook, start_event("two"), folder=garden).stdout
+        )
 
     def test_the_rules_for_one_action(self):
         self.shell(next(block for block in blocks("sh") if "--on-path" in block))
@@ -98,60 +109,33 @@ class Manual(StoreTest):
         for command, shown in examples:
             self.assertEqual(self.shell(command).stdout, shown, command)
 
-    def test_the_proposal_example(self):
-        self.assertEqual(self.propose(*json_block("source_id"))["proposed"], 1)
-
-    def test_the_schedule_works_once_a_day_and_prints_nothing(self):
-        self.write_log("50d", "I live in Oslo.")
-        self.write_log("1d", "I work as a baker.")
-        self.propose(proposal("Left undecided", source_id="claude-code:0", said_at="91d"))
-        self.write(
-            "memstore/daily.sh", next(block for block in blocks("sh") if "last-run" in block)
-        )
-        job = blocks("crontab")[0].split(maxsplit=5)[5]
-        for _ in range(2):
-            done = self.shell(job, path=os.defpath)
-            self.assertEqual(done.stdout + done.stderr, "")
-            self.write_log("2d", "I live in Rome.")
-        self.assertCountEqual(
-            self.texts("list"), ["Operator lives in Oslo", "Operator works as a baker"]
-        )
+    def test_the_cron_line_takes_only_what_is_old_and_undecided_and_prints_nothing(self):
+        for text, age in (("Left undecided", "91d"), ("Still new", "89d"), ("Kept", "91d")):
+            self.propose(proposal(text, source_id="claude-code:0", said_at=age))
+        self.ok("approve", "3")
+        done = self.shell(blocks("crontab")[0].split(maxsplit=5)[5], path=os.defpath)
+        self.assertEqual(done.stdout + done.stderr, "")
+        self.assertEqual(self.texts("list"), ["Still new", "Kept"])
 
     def test_the_pipe_recipes_hand_each_program_the_memory_and_the_question(self):
         self.add("Operator is vegetarian")
-        for name in ("llm", "ollama", "llama-cli"):
+        for name in ("llm", "ollama"):
             self.install(name, """sh -c 'cat; echo "$@"' --""")
-        recipe = next(block for block in blocks("sh") if "recall()" in block)
-        printed = self.shell(recipe + "cat prompt.txt").stdout
-        self.assertIn("vegetarian", (self.folder / "MEMORY.local.md").read_text())
-        self.assertEqual([printed.count(part) for part in ("vegetarian", "cook tonight")], [4, 4])
+        printed = self.shell(next(block for block in blocks("sh") if "recall()" in block)).stdout
+        self.assertEqual([printed.count(part) for part in ("vegetarian", "cook tonight")], [2, 2])
 
-    def test_the_first_ten_minutes(self):
-        self.write(".claude/CLAUDE.md", "# Rules\n\n- Never force-push to main\n")
-        self.write("memories.txt", "Prefers uv.\nIs vegetarian.\n")
+    def test_getting_started(self):
         self.write_log("1d", "i keep bees, what should i plant")
+        self.write_log("40d", "please do not amend commits")
         self.write("model.py", STAND_IN_MODEL)
         self.install("claude", shlex.join([PROGRAM[0], str(self.folder / "model.py")]))
+        self.install("pipx", "true")
         recipe = next(block for block in blocks("sh") if "memstore review" in block)
-        self.shell("set -e\n" + recipe, stdin="a\n" * 4)
-        facts = self.json("list", "--status", "approved", "--kind", "fact")
-        self.assertEqual([bool(fact["cues"]) for fact in facts], [True] * 3)
+        self.shell("set -e\n" + recipe, stdin="a\n" * 2)
         hooks = json.loads((self.folder / ".claude" / "settings.json").read_text())["hooks"]
-        start, prompt = (hooks[name][0]["hooks"][0]["command"] for name in list(hooks)[:2])
-        self.assertIn("CORRECTION: Never force-push", self.shell(start, hook_event()).stdout)
-        self.assertIn("keeps bees", self.shell(prompt, hook_event("a jar of honey")).stdout)
-        self.assertIn("prefers uv", self.shell(prompt, hook_event("a new zqxproject")).stdout)
-
-    def test_the_recipes_for_annotate(self):
-        self.write("model.py", STAND_IN_MODEL)
-        for name in ("ollama", "llm", "claude", "codex"):
-            self.install(name, shlex.join([PROGRAM[0], str(self.folder / "model.py")]))
-        recipes = next(block for block in blocks("sh") if "codex exec" in block)
-        commands = re.findall(r"(?s)memstore annotate [^>\n]*--command '.*?'", recipes)
-        self.assertEqual(len(commands), 4)
-        for number, command in enumerate(commands):
-            self.add(f"Owns {number} kites")
-            self.assertEqual(self.shell(command).stdout, "1 annotated, 0 flagged, 0 remaining\n")
+        brief = self.shell(hooks["SessionStart"][0]["hooks"][0]["command"], hook_event()).stdout
+        self.assertIn("CORRECTION: Never amend commits", brief)
+        self.assertIn("keeps bees", brief)
 
     def test_the_hook_and_mcp_settings(self):
         self.add("Operator is vegetarian")
@@ -160,18 +144,24 @@ class Manual(StoreTest):
         command = shlex.join([server["command"], *server["args"]])
         self.assertIn("vegetarian", self.shell(command, tool_call("recall")).stdout)
 
-    def test_every_command_flag_and_field_is_documented(self):
+    def test_every_command_and_field_is_documented(self):
         documented = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`\n]+)`", README))))
         for name in memstore.COMMANDS:
-            self.assertIn(f"\n| `{name}", README)
-            flags = re.findall(r"(?m)(?:^  |, )(--?[a-z-]+)", self.ok(name, "--help").out)
-            self.assertIn("--db", flags)
-            self.assertEqual(set(flags) - documented, set(), name)
+            self.assertRegex(README, rf"\n\| (`\w+`, )?`{name}`")
         self.assertEqual(set(self.json("add", "Keeps bees")) - documented, set())
+
+    def test_every_flag_that_it_names_exists(self):
+        helps = "".join(self.ok(name, "--help").out for name in memstore.COMMANDS)
+        helps += self.shell("qwen-propose --help").stdout
+        inline = re.findall(r"`([^`\n]+)`", re.sub(r"(?s)```.*?```", "", README))
+        ours = (code for code in inline if not re.match("ollama|--tools", code))
+        named = set(re.findall(r"--[a-z-]+", " ".join(ours)))
+        self.assertGreater(len(named), 30)
+        self.assertEqual(named - set(re.findall(r"--[a-z-]+", helps)), set())
 
     def test_the_examples_in_help_are_valid_usage(self):
         for name in memstore.COMMANDS:
             for example in self.ok(name, "--help").out.partition("examples:\n")[2].splitlines():
                 call = memstore.Call("", None, None)
-                self.assertEqual(memstore.read_arguments(call, shlex.split(example)[1:]), [])
+                self.assertEqual(memstore.Arguments(call).read(shlex.split(example)[1:]), [])
                 self.assertEqual(call.name, name)

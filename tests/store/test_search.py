@@ -56,7 +56,7 @@ class Search(StoreTest):
                 for n in range(600)
             )
         )
-        self.patch(mock.patch.multiple(memstore, POSTINGS_READ=160, POOL_SIZE=30))
+        self.patch(mock.patch.multiple(memstore.Ranker, POSTINGS_READ=160, POOL_SIZE=30))
         for _ in range(30):
             query = generator.sample(sorted(words), generator.randint(1, 4))
             everything = self.ids("inject", *query)
