@@ -3044,11 +3044,14 @@ class Place:
     @property
     def outer(self) -> Place | None:
         """For a submodule, the repository around it."""
-        if self.git and "modules" in self.git.split(os.sep):
-            outer = Place(os.path.dirname(self.top))
-            if outer.git and self.git.startswith(outer.common):
-                return outer
-        return None
+        outer = Place(os.path.dirname(self.top))
+        if not (self.git and outer.git) or outer.top == self.top:
+            return None
+        # One that was added where it lay keeps its own git folder, and is only listed.
+        path = os.path.relpath(self.top, outer.top).replace(os.sep, "/")
+        is_listed = f"path = {path}\n" in read_small_file(outer.top, ".gitmodules") + "\n"
+        is_inside = self.git.startswith(outer.common) and "modules" in self.git.split(os.sep)
+        return outer if is_listed or is_inside else None
 
     @cached_property
     def marks(self) -> list[str]:
@@ -10042,7 +10045,7 @@ def run_sync(call: Call) -> int:
 
     memstore sync ~/Sync/memstore
     memstore sync --show-key
-    memstore sync ~/Sync/memstore --key KEY
+    memstore sync ~/Sync/memstore --key 5be1c0d94f7a2e68b3d10c47a9f2e685
     """
     for_real = not call["dry_run"]
     if call["show_key"]:
@@ -11200,11 +11203,12 @@ class Hook:
         with self.store.db.transaction(write=False):
             changes = recall.changes(conversation.sent())
             latest = self.store.latest_versions() if changes else {}
-        lines = [
-            f"No longer holds: {clipped(prompt_line(old)[2:], 300)}\n"
-            for old in changes.values()
-            if old
-        ]
+        lines = []
+        for old in filter(None, changes.values()):
+            line = prompt_line(old)[2:]
+            # The start of a long entry may also be that of its new form, which does hold.
+            as_given = "" if len(line) <= 300 else " in the form that you were given"
+            lines.append(f"No longer holds{as_given}: {clipped(line, 300)}\n")
         # Forgotten words can't be named. So the model starts afresh, as when much has changed.
         if len(lines) < len(changes) or self.host.size("".join(lines)) > self.room // 3:
             owed = conversation.listed("owed")
