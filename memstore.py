@@ -1759,9 +1759,13 @@ class Entry(NamedTuple):
         """Greater in the copy whose field wins. What was approved outranks what was proposed."""
         if name == "words":
             return self.stamp(name) + APPROVED_RANK * bool(self.approved)
-        if name == "written":  # The words, whether or not they were approved.
+        if name == "written":  # Only tombstones ask for this: the words, ignoring approval.
             return self.stamp("words")
-        return self.stamp(name) or int(name != "scope" and bool(self.approved))
+        if stamp := self.stamp(name):
+            return stamp
+        # Where neither copy has stamped the field, an approved copy beats a proposed one. The scope
+        # is left out, so that the stamp of 1 which `Projects.translate` gives it still wins.
+        return 1 if self.approved and name != "scope" else 0
 
     def stamped(self, **stamps: int) -> Entry:
         known = read_stamps(self.stamps) | stamps
@@ -1887,12 +1891,13 @@ def former_source(source: str) -> str:
 
 # -- Merging two copies ----------------------------------------------------------------------------
 
-# Sync and forgetting follow one rule: entries are never joined.
+# Sync and forgetting follow one rule: copies of one entry are merged, but two different entries
+# never become one.
 #
 # An entry has one uid for life, and one row in each store. The uid is random for what is typed. For
 # an import it is a hash of the item, so the same import on two machines is one entry. Any other two
-# entries stay two, even with the same words. Such twins are sent once, and a command on one acts on
-# all.
+# entries stay two, even with the same words. A model is sent only one of such twins, and a command
+# on one acts on all.
 #
 # Each field has a stamp, which is the tick of its last change. A tick is the time in microseconds,
 # but always after every tick that the store has heard of. To merge two copies, take each field from
@@ -1931,13 +1936,13 @@ def later_copy(name: str, one: Entry, other: Entry) -> Entry:
     if one.rank(name) != other.rank(name):
         return one if one.rank(name) > other.rank(name) else other
     if name == "shared":
-        return other if one.shared else one
+        return other if one.shared else one  # The copy that is not shared wins.
     if name == "superseded":
         return max(
             one,
             other,
             key=lambda copy: (
-                copy.status != "superseded",
+                copy.status != "superseded",  # The copy that is not superseded wins.
                 str(copy.superseded_by or ""),
                 copy.valid_until or "",
             ),
@@ -3177,8 +3182,12 @@ class Projects:
         return free
 
     def unsaved(self, place: Place, scope: str, *, is_needed: bool) -> list[Binding]:
-        """What to note of a place that is being used. An unknown one needs entries to be noted."""
+        """The bindings to write for a place in use: its new marks, and those that have moved.
+
+        An unknown place gets none, unless `is_needed` is true or its scope already has entries.
+        """
         known = self.known(place)
+        # A known plain folder may be a subfolder of its project, and needs no mark of its own.
         if not scope or (known and not place.git):
             return []
         if not (known or is_needed or self.store.has_scope(scope)):
@@ -3186,8 +3195,9 @@ class Projects:
         stamp = max((binding.stamp for binding in self.standing_for(scope)), default=-ticks())
         folder = clean(place.main)
         bindings = (self.bindings.get(mark, Binding(mark, scope, stamp)) for mark in place.marks)
-        lost = (b for b in bindings if b.folder != folder and not b.is_in_its_folder)
-        return [binding._replace(folder=folder) for binding in lost]
+        # A mark that is still in its recorded folder keeps that, even when another clone is used.
+        new_or_moved = (b for b in bindings if b.folder != folder and not b.is_in_its_folder)
+        return [binding._replace(folder=folder) for binding in new_or_moved]
 
     def use(self, place: Place, *, is_needed: bool = True) -> str:
         """The scope of a place, which from now on stands for it. Call it under the write lock."""
@@ -3221,13 +3231,14 @@ class Projects:
 
     @staticmethod
     def grouped(tables: list[list[Binding]]) -> list[list[Binding]]:
-        """Bindings are of one project if they have one mark, or one name in one store."""
+        """One list for each project. Bindings join if they share a mark, or a name in one store."""
         groups: list[list[Binding]] = []
         for table in tables:
             for scope in {binding.scope for binding in table}:
                 group = [binding for binding in table if binding.scope == scope]
                 marks = {binding.mark for binding in group}
-                for other in [other for other in groups if marks & {b.mark for b in other}]:
+                overlapping = [g for g in groups if marks & {b.mark for b in g}]
+                for other in overlapping:
                     groups.remove(other)
                     group += other
                 groups.append(group)
@@ -3236,18 +3247,21 @@ class Projects:
     def merge(self, others: list[list[Binding]]) -> list[dict[str, str]]:
         """Take in other stores' tables. Returns, for each, what its names are called here."""
         tables = [list(self.bindings.values()), *others]
+        # Each project claims the name of its binding with the greatest stamp.
         claims = [
             (max(g, key=attrgetter("stamp", "scope", "mark")), g) for g in self.grouped(tables)
         ]
         wanted = {claim.scope for claim, _ in claims}
+        # Names go to the strongest claims first. Each name that has been given is noted here, with
+        # its stamp and with whether the project that got it has an exclusive mark.
         holders: dict[str, tuple[int, bool]] = {}
         for claim, group in sorted(claims, key=lambda pair: (-pair[0].stamp, pair[0].mark)):
             scope, stamp = claim.scope, claim.stamp
             is_exclusive = any(binding.is_exclusive for binding in group)
             if scope in holders and (is_exclusive or holders[scope][1]):
                 scope = self.free_name(scope, lambda name: name in wanted or name in holders)
-                stamp += 1
-            # Without a remote on either side, nothing says that they are not the same project.
+                stamp += 1  # The new name must outrank the old one in other stores' tables.
+            # If neither has an exclusive mark, two projects that claim one name become one project.
             stamp, _ = holders.setdefault(scope, (stamp, is_exclusive))
             folders = {binding.mark: binding.folder for binding in group if binding.folder}
             self.write(Binding(b.mark, scope, stamp, folders.get(b.mark)) for b in group)
@@ -3382,10 +3396,15 @@ class Forgotten:
         return {*spellings(source), *spellings(former_source(source))}
 
     def source_blocks(self, entry: Entry) -> Iterator[Block]:
-        """Those on its source, unless it was said later, or its text was unblocked by name."""
+        """The blocks on the entry's whole source that apply to it, including lifted ones.
+
+        A block does not apply to what was said after its time. Nor does it apply to an entry that
+        is newer than the block, if the operator has since unblocked that entry's text.
+        """
         for name in self.source_names(entry) if entry.source_id else ():
             for block in self.found("source", name):
-                is_unblocked = (not entry.born or entry.born > block.tick) and any(
+                is_newer = not entry.born or entry.born > block.tick  # An import is not born yet.
+                is_unblocked = is_newer and any(
                     other.lifted == LIFTED_BY_TEXT and other.changed > block.changed
                     for other in self.found("text", entry.text)
                 )
@@ -3406,18 +3425,23 @@ class Forgotten:
         return any(not (block.lifted or block.housekeeping) for block in blocks)
 
     def blocks_taking(self, entry: Entry) -> Iterator[Block]:
-        """A block takes what the operator has not typed or approved since it was made."""
-        since = [(block, entry.typed) for block in self.source_blocks(entry)]
+        """The blocks that take this entry, which means that it must be erased.
+
+        A block takes what has not been typed, reworded or approved since the block was made.
+        """
+        # Each block that matches is paired with the tick that saves the entry if it is the later.
+        matching = [(block, entry.typed) for block in self.source_blocks(entry)]
         for block in self.found("text", entry.text):
             words = (
                 block.hash_of("words", entry.text, key) for key in self.scope_keys(entry.scope)
             )
             if not entry.approved:
-                since.append((block, entry.stamp("words")))
-            # Formats 1 and 2 forgot a text in every scope.
+                matching.append((block, entry.stamp("words")))
+            # An approved entry is taken only in the scope where its text was forgotten. Formats 1
+            # and 2 forgot a text in every scope, which their blocks show by `words` being `text`.
             elif block.words and (block.words == block.text or block.words in words):
-                since.append((block, max(entry.approved, entry.stamp("scope"))))
-        for block, tick in since:
+                matching.append((block, max(entry.approved, entry.stamp("scope"))))
+        for block, tick in matching:
             if block.lifted:  # It stops no import now, and still takes what came before it.
                 tick = max(tick, entry.born)
             is_spared = block.hash_of("spared", entry.text, entry.uid) in block.spared
@@ -3431,7 +3455,11 @@ class Forgotten:
         return self.is_buried(entry) or (bool(self.blocks) and any(self.blocks_taking(entry)))
 
     def covers_copy(self, copy: Entry) -> bool:
-        """For a snapshot or a file, which may have forgotten words in a scope that they left."""
+        """Whether a row of a snapshot or of a file is forgotten. This is wider than `covers`.
+
+        The row may hold its text under an earlier scope, which the block does not name. So a row
+        that is older than a block on its text goes too, unless the store still has that text.
+        """
         if self.covers(copy):
             return True
         blocks = self.found("text", copy.text)
@@ -3442,6 +3470,7 @@ class Forgotten:
     def erase(self, *, passing: int = 0) -> list[Entry]:
         """Erase from the store all that is forgotten. What a block took gets a tombstone."""
         erased = self.store.erase(self.covers)
+        # A copy elsewhere outlives such a tombstone if it has been reworded, moved or kept since.
         taken = filterfalse(self.is_buried, erased)
         tombstones = [Tombstone.on(e, "written", "scope", "kept", passing=passing) for e in taken]
         self.write(self.store, tombstones, ())
@@ -5173,8 +5202,12 @@ class Merge:
 
     @staticmethod
     def with_words_of(held: Entry, withheld: Entry, is_same: bool) -> Entry:
-        """Fill in a copy that came without its words. It can approve only the words that it has."""
-        names = ["cues", *TIE_FIELDS]
+        """Fill in a copy that came without its words, from the copy that is held here.
+
+        `is_same` says whether the words that were left out are those of `held`. If they are not,
+        the other machine's approval was of other words, and must not make these go live.
+        """
+        names = ["cues", *TIE_FIELDS]  # Under these stamps, the result is the same as `held`.
         if not is_same:
             names.append("words")
             if withheld.approved and not held.approved:
@@ -6846,25 +6879,28 @@ class Recall:
         """
         store = self.store
         found: dict[int, Entry | None] = {}
+        # A detail is `Store.last_wording` at the time of sending, in hex. A note without one gets a
+        # number so high that no wording is later, and so its entries count as never reworded.
         sent_at = {number: int(detail or "f" * 12, 16) for number, (_, detail) in sent.items()}
         as_sent: dict[int, Entry] = {}
         for mark in set(sent_at.values()):
             wordings = list(store.select(earlier=True, after=mark, order="seq DESC"))
             if len(wordings) < store.last_wording() - mark:
                 return dict.fromkeys(sent)  # A wording was forgotten, and nothing says whose.
+            # The newest come first, so each id ends with its oldest, the one that was sent.
             as_sent |= {old.id: old for old in wordings if sent_at.get(old.id) == mark}
         sql = f"SELECT id FROM entries NOT INDEXED WHERE id IN ({', '.join(map(str, sent))})"
         live = set(store.db.column(f"{sql} AND {LIVE}", now(), now()))
-        for number in sorted(sent.keys() - live | as_sent.keys()):
+        ended_or_reworded = (sent.keys() - live) | as_sent.keys()
+        for number in sorted(ended_or_reworded):
             entry = store.find(number)
             old = as_sent.get(number, entry)
             if not (entry and old):
                 found[number] = None
                 continue
-            holders = [twin for twin in (entry, *store.twins(old)) if twin.stands]
+            # Nothing is retracted while the entry, or a twin of it, still gives the same line.
+            holders = store.select(fingerprint=fingerprint(old.text), live_at=now())
             visible = (None, old.scope, *self.entries.scopes)
-            if number not in live:
-                holders = [twin for twin in holders if twin != entry]
             if not any(h.scope in visible and prompt_line(h) == prompt_line(old) for h in holders):
                 is_flagged = store.flags(entry) or store.flags(old)
                 is_withheld = self.request.no_sensitive and is_flagged and not entry.shared
@@ -7406,6 +7442,10 @@ class JsonFile(HostFile):
             self.insert(value, keys)
 
     def insert(self, value: Any, keys: Sequence[Any], depth: int = 0) -> None:
+        """Set the value under these keys, and make any list or object that is missing on the way.
+
+        The first `depth` keys have been followed already.
+        """
         if is_new := not self.plain.strip():
             self.replace_lines(None, "{\n}\n")
             self.parse()
@@ -7418,7 +7458,8 @@ class JsonFile(HostFile):
             self.insert(value, keys, depth + 1)
             return
         if key in members:
-            self.splice(*members[key][1:], self.written(value, self.margin(members[key][0])))
+            member_start, value_start, value_end = members[key]
+            self.splice(value_start, value_end, self.written(value, self.margin(member_start)))
             return
         for inner in reversed(keys[depth + 1 :]):
             value = [value] if isinstance(inner, int) else {inner: value}
@@ -7428,28 +7469,35 @@ class JsonFile(HostFile):
         start = max([opening + 1, *(end for _, _, end in members.values())])
         gap = self.text[start:closing]
         comments, end = gap.rstrip(), gap[len(gap.rstrip()) :]
-        if gap or members:
-            mark = "," if members else "" if is_new else "  "
+        if members:
+            self.splice(start, closing, "," + comments + member + end)
+        elif gap:  # Two spaces tell `remove` that this was here, and held spaces or comments.
+            mark = "" if is_new else "  "
             self.splice(start, closing, mark + comments + member + end)
-        else:
+        else:  # One space tells `remove` that this was here, as a bare [] or {}.
             self.splice(start, closing, " " + member + self.margin(opening))
 
     def remove(self, keys: Sequence[Any]) -> None:
+        """Take a member out. If it was the only one, its container goes too, if we made that."""
         opening, members, closing = self.members(keys[:-1])
         start, _, end = members[keys[-1]]
         comma = self.plain.rfind(",", opening, start)
         lead = self.text[max(comma, opening) + 1 : start].rstrip()  # The comments before it.
         if (next_comma := self.plain.find(",", end, closing)) >= 0:
-            self.splice(start, len(self.text) - len(self.text[next_comma + 1 :].lstrip()), "")
-        elif comma >= 0:
+            # Another member follows. This one goes with its comma and the spaces after that.
+            after_spaces = len(self.text) - len(self.text[next_comma + 1 :].lstrip())
+            self.splice(start, after_spaces, "")
+        elif comma >= 0:  # It is the last of several, so the comma before it goes.
             self.splice(comma, end, lead)
         elif lead or self.text[end:closing].strip() or self.text.startswith("  ", opening + 1):
+            # It is the only member. The container stays, as it has comments or our two spaces.
             self.splice(opening + 1, end, lead.removeprefix("  "))
         elif self.text.startswith(" \n", opening + 1) or (self.stays and not keys[1:]):
+            # The container has our one space, or is the top of a file that stays. It is emptied.
             self.splice(opening + 1, closing, "")
-        elif keys[1:]:
+        elif keys[1:]:  # We made the container, so it goes too.
             self.remove(keys[:-1])
-        else:
+        else:  # We made the outermost object. It goes, with the line break after its brace.
             self.replace_lines((opening, closing + 2), "")
             self.parse()
 
@@ -11026,6 +11074,7 @@ class Hook:
         return (kept, text) if self.host.size(text) <= self.room else ([], "")
 
     def send(self, matches: list[Match], layout: Layout, notices: list[str]) -> None:
+        """Answer with the matches that fit, and note what was sent and what must follow."""
         host, event, notice = self.host, self.event, "\n".join(notices)
         kept, context = self.fitted(matches, layout)
         if host.takes_text(event) and not (notice or self.call.console.as_json):
@@ -11036,6 +11085,7 @@ class Hook:
             self.call.console.report(notice)
         is_delivered = host.delivers(event)
         if kept:
+            # What the host may drop is noted under no conversation, so that it is sent again.
             nobody = Conversation(self.conversation.record, None, host.name)
             self.note_sent(kept, self.conversation if is_delivered else nobody)
         done = {match.entry.id for match in kept}
@@ -11064,14 +11114,13 @@ class Hook:
         brief = recall.brief()
         if not self.last_brief():
             if left_out := brief.without_room + brief.private:
-                facts = "At least " * (left_out >= Recall.MOST_COUNTED) + counted(
-                    left_out, "more fact"
-                )
+                at_least = "At least " if left_out >= Recall.MOST_COUNTED else ""
+                facts = at_least + counted(left_out, "more fact")
                 advice = f"{facts} can be found with memstore's recall tool.\n"
             advice += self.PROPOSING if self.call["decide"] else ""
         notices = self.left_out(brief, recall.withheld()) + notices
         matches = self.unsent([*brief.needed, *first, *brief.others])
-        self.send(matches, Layout(True, True, preface=preface, advice=advice), notices)
+        self.send(matches, Layout(wrap=True, brief=True, preface=preface, advice=advice), notices)
         if self.is_named and self.host.delivers(self.event):
             self.conversation.add("brief", brief.gave_way, self.project_key)
 
@@ -11148,8 +11197,13 @@ class Hook:
         self.answer(self.host.silence)
 
     def on_subagent(self) -> None:
-        """Send one part of the corrections. What no part brings comes with its first tool call."""
+        """Send a subagent one part of the corrections, where a part is what fits in one answer.
+
+        A host may run this hook several times for one subagent, each with another --part. What no
+        part brings comes with the subagent's first tool call.
+        """
         rules = self.recall(brief=True, limit=0).matches(self.call.console.warn)
+        # With --hold, tied rules go last, since the tool hook shows them when they are needed.
         rules.sort(key=lambda match: self.request.hold and match.entry.is_tied)
         if rules and self.is_named and not self.call["part"]:
             self.conversation.add("due", (match.entry.id for match in rules))
@@ -11157,7 +11211,8 @@ class Hook:
             earlier = {match.entry.id for match in self.fitted(rules, Layout(True))[0]}
             rules = [match for match in rules if match.entry.id not in earlier]
         part = self.fitted(rules, Layout(True))[0]
-        later = rules[len(part) :] and [match for match in rules if match not in part]
+        # The later rules go to `send` too, so that the answer says how many will follow.
+        later = [match for match in rules if match not in part] if len(part) < len(rules) else []
         if unsent := self.unsent(part):
             self.send(unsent + later, Layout(True), [])
         else:
@@ -11178,15 +11233,17 @@ class Hook:
         preface = self.retractions(recall) if self.is_named else ""
         if self.is_named and not event.is_machine_made:
             sent = conversation.sent() if self.request.focus else {}
-            conversation.add(
-                "prompt", (), "", *(m.entry.id for m in found if m.is_strong and m.entry.id in sent)
-            )
+            # A strong match that the model already has is not sent again, but counts as used.
+            recalled = [m.entry.id for m in found if m.is_strong and m.entry.id in sent]
+            conversation.add("prompt", (), "", *recalled)
         owed, brief = self.outstanding("owed"), self.last_brief()
         facts = [match for match in found if match.entry.kind == "fact"]
         notices = self.call.news() + notices
+        # The model lacks this project's brief. Without a "reset" on record, that can't be known.
         if self.request.brief and self.call["once"] and conversation.has("reset") and not brief:
             self.send_brief(facts + owed, preface, notices)
             return
+        # Tied rules that had no room in the brief are left to the tool hook.
         gave_way = set(brief.listed if brief else ())
         rules = [m for m in found if m.entry.kind == "correction" and m.entry.id not in gave_way]
         layout = Layout(True, brief=bool(owed), preface=preface)
@@ -11198,7 +11255,10 @@ class Hook:
         return list(map(listed, self.recall().entries.among(sorted(ids))))
 
     def retractions(self, recall: Recall) -> str:
-        """Tells the model of entries that it was sent, and that have since ended or changed."""
+        """The text that tells the model which of the entries it was sent have ended or changed.
+
+        This also notes that the model has been told, and that their latest versions are owed.
+        """
         conversation = self.conversation
         with self.store.db.transaction(write=False):
             changes = recall.changes(conversation.sent())

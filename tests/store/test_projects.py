@@ -426,6 +426,13 @@ class WithRealGit(ProjectTest):
         self.assertEqual(self.sent_in(inner), sorted([*around, "Said in lib", "Said in tools"]))
         self.assertEqual(self.sent_in(self.folder / "shop"), around)
 
+    def test_a_repository_inside_another_gets_its_entries_only_once_it_is_a_submodule(self):
+        self.add_in(self.init("shop"), "Said in shop")
+        inner = self.init("shop/tools")
+        self.assertEqual(self.sent_in(inner), [])
+        self.git("shop", "submodule", "add", "./tools", "tools")
+        self.assertEqual(self.sent_in(inner), ["Said in shop"])
+
 
 class Moving(ProjectTest):
     def test_a_conversation_that_moves_gets_that_project_s_brief_once(self):
