@@ -2467,6 +2467,7 @@ CRITERIA = {
     "scope_is": "scope IS ?",
     "handoffs": "category = 'handoff' AND kind = 'fact' AND status IN ({})",
     "source": "source_id = ?",
+    "starts": "instr(text, ?) = 1",
     "sources": "source_id IN ({})",
     "waiting_since": "status = 'proposed' AND born >= ?",
     "tied": """coalesce(on_command, on_path) NOTNULL
@@ -2485,6 +2486,7 @@ CRITERIA = {
 BEST_INDEXES = {
     "ids": "NOT INDEXED",
     "fingerprint": "INDEXED BY entries_by_fingerprint",
+    "starts": "INDEXED BY entries_by_source",
     "handoffs": "INDEXED BY entries_handoffs",
     "tied": "INDEXED BY entries_tied",
     "withheld": "INDEXED BY entries_withheld",
@@ -5267,7 +5269,7 @@ class Sync:
             raise MemstoreError(
                 f"{self.folder} is in use by a machine that has a key; to join it, run"
                 " `sync --show-key` there, and give that key here with --key KEY; if no such"
-                " machine is left, `memstore restore` its file and then delete that"
+                " machine is left, `memstore restore` the newest file there, and move them all away"
             )
         self.key = key or store.setting("sync_key") or os.urandom(16).hex()
         is_new = not (store.highest_id() or self.old_key or SyncFile.written_by(store))
@@ -6117,9 +6119,10 @@ UNUSED_DAYS = 60
 class Note(NamedTuple):
     """One line of the record. Its `via` says what happened to the `listed` ids.
 
-    hook, mcp, inject   They went to a model. A hook's detail is `Store.last_wording` at the time.
+    hook, mcp, inject   They went to a model. The detail is `Store.last_wording` at the time.
     ended               The model was told that they no longer hold.
     held                A tool call was held back to show them.
+    maybe               The model may have got them from the MCP server.
     owed                They are to be sent with the next prompt, if they are live by then.
     due                 These corrections can't wait for that, and come with the next tool call.
     brief               A brief was sent, and these tied rules gave way in it.
@@ -6297,6 +6300,13 @@ class Conversation:
 
     def listed(self, via: str) -> set[int]:
         return {number for note in self.in_context(via) for number in note.listed}
+
+    def recalled_lately(self) -> list[Note]:
+        """What the MCP server has sent since its last prompt. It can't tell to whom it sends."""
+        recent = self.record.tail(self.record.RECENT_RECORD_BYTES)
+        last = max(recent.rfind(f" {via} {self.key} ".encode()) for via in ("prompt", "reset"))
+        notes = self.record.parse(recent[last:]) if b" mcp " in recent[last:] else []
+        return [note for note in notes if note.via == "mcp"]
 
     def sent(self) -> dict[int, tuple[int, str]]:
         """The ids that the model has, each with its note's detail and how many prompts preceded."""
@@ -8885,6 +8895,10 @@ def after_approval(call: Call, entries: Sequence[Entry]) -> None:
                 sharing = f"`memstore edit {entry.id} --share`"
                 call.console.note(f"With --no-sensitive, no model gets it until {sharing}.")
     warn_of_near_scopes(call, entries)
+    if call["scope"] and call.store.count(in_scopes=[call["scope"]], most=2) == 1:
+        call.console.note(
+            "That is the first entry of its scope; `memstore scopes` lists the others."
+        )
     embed_new(call, entries)
 
 
@@ -9313,9 +9327,20 @@ def files_meant(name: str) -> list[str]:
     return sorted(glob(path.replace("[", "[[]"))) or [name]
 
 
+def earlier_section(store: Store, new: Entry, quotes: set[str]) -> Entry | None:
+    """What a file had under the same heading when it was last imported, and no longer has."""
+    heading, is_section, _ = new.text.partition("\n")
+    if not (is_section and former_source(new.source_id or "") != (new.source_id or "")):
+        return None
+    live = store.select(source=new.source_id, starts=heading + "\n", live_at=now())
+    found = [old for old in live if old.quote not in quotes]
+    return found[0] if len(found) == 1 and found[0].scope == new.scope else None
+
+
 def placed(call: Call, candidates: list[Candidate]) -> Iterator[Candidate]:
     """Each in the project of the folder that it names, and with the entry that it replaces."""
     scope_at = cache(lambda folder: call.projects.use(Place(folder)))
+    quotes = {candidate.entry.quote for candidate in candidates}
     for candidate in candidates:
         folder, old_text = candidate.given.get("folder"), candidate.given.get("replaces")
         if candidate.entry.scope and isinstance(folder, str) and os.path.isdir(folder):
@@ -9328,6 +9353,8 @@ def placed(call: Call, candidates: list[Candidate]) -> Iterator[Candidate]:
                 (old,) = by_scope.values()
             if old:
                 candidate = candidate.replacing(old)
+        elif old := earlier_section(call.store, candidate.entry, quotes):
+            candidate = candidate.with_fields(replaces=old.id)
         yield candidate
 
 
@@ -10924,6 +10951,11 @@ class Desk:
                 elif verb == "forget":
                     Forgetting(store, Selection([entry.id], (), None, {})).run()
                     lines.append(f"memstore forgot the entry with the code {code}.")
+                    if others := clipped(id_ranges(sorted(relatives(store, [entry])))):
+                        lines.append(
+                            f"Entries that it replaced or that share its words stay: {others}"
+                        )
+                        lines.append(f"To erase one: {self.call.console.program} forget --id ID")
                 elif verb == "drop":
                     lines += self.drop(entry, self.codes.issued[code].listed[1:])
                 else:
@@ -11259,9 +11291,18 @@ class Hook:
 
         This also notes that the model has been told, and that their latest versions are owed.
         """
-        conversation = self.conversation
+        conversation, visible = self.conversation, (None, *recall.entries.scopes)
+        for note in conversation.recalled_lately():
+            entries = (self.store.find(number) or Entry(number) for number in note.sent)
+            conversation.add("maybe", (e.id for e in entries if e.scope in visible), note.detail)
+        notes = conversation.in_context("maybe")
+        unsure = {number: (0, note.detail) for note in notes for number in note.listed}
+        known = conversation.listed("hook")
         with self.store.db.transaction(write=False):
             changes = recall.changes(conversation.sent())
+            # Words that it may never have had are not named either.
+            if unsure := {number: unsure[number] for number in unsure.keys() - known}:
+                changes |= dict.fromkeys(recall.changes(unsure))
             latest = self.store.latest_versions() if changes else {}
         lines = []
         for old in filter(None, changes.values()):
@@ -11557,7 +11598,8 @@ class McpServer:
         request = self.request._replace(words=query, related=True, limit=given.get("limit"))
         matches = Recall(store, request).matches(self.call.console.warn)
         if matches:
-            Conversation(UseRecord(store.path), None, self.host).add_sent("mcp", matches)
+            nobody = Conversation(UseRecord(store.path), None, self.host)
+            nobody.add_sent("mcp", matches, f"{store.last_wording():x}")
             return Layout().text(matches)
         if request.no_corrections and any(
             Recall(store, request).entries.entries(kind="correction")

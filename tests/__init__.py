@@ -52,3 +52,6 @@ leave_the_real_home()
 set_time_zone("UTC0")
 # A job in the background ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The same goes for a hang-up under nohup.
+if os.name != "nt" and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)

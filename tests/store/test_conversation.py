@@ -334,6 +334,11 @@ class Listing(InARepository):
         self.assertEqual(self.files_holding("zqhive"), [])
         self.ok("check")
 
+    def test_forget_names_what_the_entry_replaced(self):
+        self.add("Waits 2 s")
+        self.ok("supersede", 1, "Waits 9 s")
+        self.assertIn("stay: 1\n", self.blocked(f"forget {self.listing()['Waits 9 s']}"))
+
     def test_keep_moves_a_live_entry(self):
         self.add("Rows")
         self.blocked(f"keep {self.listing()['Rows']} here")

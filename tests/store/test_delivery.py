@@ -12,7 +12,7 @@ from tests.support.assistants import (
     statements_in,
     tool_event,
 )
-from tests.support.store import proposal
+from tests.support.store import proposal, tool_call
 
 TIME = {"timestamp": "2030-01-01T00:00:00Z"}
 # What tells each host's events from the others'.
@@ -208,6 +208,26 @@ class TakingBack(InEachHost):
         lines = [line for line in self.context().splitlines()[2:-1] if not line.endswith(":")]
         self.assertEqual(self.context(), "")
         return lines
+
+    def test_what_came_through_recall_is_taken_back_without_its_words(self):
+        for ending in (["forget", "--id"], ["expire"]):
+            number = self.add("Keeps zqxbees")["id"]
+            self.assertIn("zqxbees", self.ok("mcp", stdin=tool_call("recall", query="zqxbees")).out)
+            self.assertEqual(self.context(), "")
+            self.ok(*ending, number)
+            told = self.context()
+            self.assertIn("Disregard the earlier notes", told)
+            self.assertNotIn("zqxbees", told)
+            self.assertEqual(self.context(), "")
+
+    def test_a_long_entry_that_is_amended_at_its_end_is_not_said_to_be_over(self):
+        long = "Retry twice. " * 30
+        self.ok("edit", 1, "--text", long + "Wait 2 s")
+        self.context()
+        self.ok("edit", 1, "--text", long + "Wait 9 s")
+        ended, new = self.told()
+        self.assertIn("No longer holds in the form that you were given", ended)
+        self.assertIn("Wait 9 s", new)
 
     def test_an_entry_that_ends(self):
         self.ok("expire", 1)

@@ -189,3 +189,21 @@ class ForgottenLines(StoreTest):
             self.assertEqual(
                 self.propose(proposal(self.SECTION, source_id=source))["blocked"], blocked
             )
+
+
+class ChangedSections(StoreTest):
+    def import_sections(self, *texts):
+        source = "CLAUDE.md:0000aaaa@1111bbbb"
+        self.propose(*({"text": text, "quote": text, "source_id": source} for text in texts))
+        self.ok("approve", "--all")
+        return sorted(self.texts("inject"))
+
+    def test_a_section_replaces_what_the_file_had_under_its_heading(self):
+        self.import_sections("Style\n- Wrap at 100", "Git\n- Sign commits")
+        now = ["Git\n- Sign commits", "Style\n- Wrap at 120"]
+        self.assertEqual(self.import_sections(*now), now)
+
+    def test_but_not_one_that_the_file_still_has(self):
+        self.import_sections("Style\n- Wrap at 100")
+        now = ["Style\n- Use tabs", "Style\n- Wrap at 100"]
+        self.assertEqual(self.import_sections(*now), now)
