@@ -211,7 +211,7 @@ class TakingBack(InEachHost):
 
     def test_what_came_through_recall_is_taken_back_without_its_words(self):
         for ending in (["forget", "--id"], ["expire"]):
-            number = self.add("Keeps zqxbees")["id"]
+            number = self.add("Keeps zqxbees")
             self.assertIn("zqxbees", self.ok("mcp", stdin=tool_call("recall", query="zqxbees")).out)
             self.assertEqual(self.context(), "")
             self.ok(*ending, number)
