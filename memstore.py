@@ -4048,7 +4048,8 @@ class Editor:
         """Set fields. Each is stamped even if it had that value, which another copy may lack."""
         tick, new = self.store.tick(), entry._replace(**fields)
         stamps = {STAMP_OF[name]: tick for name in fields if name in STAMP_OF}
-        if "words" in stamps or "status" in stamps:
+        # A rejection does not unsay an earlier approval, which other copies would bring back.
+        if "words" in stamps or ("status" in stamps and action != "reject"):
             new = new._replace(approved=tick if new.status == "approved" else 0)
         if "source_id" in fields:
             new = new._replace(typed=tick)
