@@ -4288,10 +4288,9 @@ class Editor:
             if not current or picked(differences(after, current), names):
                 raise MemstoreError(f"entry {number} has changed since, and stays as it is")
             if current.status == "superseded":
-                undone.append(self.reinstate(current))
-            else:
-                restored = picked(differences(current, first[number]), names)
-                undone.append(self.change(current, "undo", **restored))
+                current = self.reinstate(current)
+            restored = picked(differences(current, first[number]), names)
+            undone.append(self.change(current, "undo", **restored))
         return undone
 
 

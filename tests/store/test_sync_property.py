@@ -276,7 +276,8 @@ def play_all(folder, length, start=None):
 
 class Histories(StoreTest):
     def test_random_ones_on_three_machines(self):
-        for seed in range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "5"))):
+        once_failed = [204803, 300600]  # Each by an approval that was undone in review.
+        for seed in [*range(int(os.environ.get("MEMSTORE_TEST_SEEDS", "5"))), *once_failed]:
             with self.subTest(seed=seed):
                 self.assertGreater(play_at_random(self.folder / "run", seed)["commands"], 10)
 
