@@ -137,6 +137,13 @@ class Manual(StoreTest):
         self.assertIn("CORRECTION: Never amend commits", brief)
         self.assertIn("keeps bees", brief)
 
+    def test_the_recipe_for_annotate(self):
+        self.write("model.py", STAND_IN_MODEL)
+        self.install("codex", shlex.join([PROGRAM[0], str(self.folder / "model.py")]))
+        self.add("Owns kites")
+        recipe = next(block for block in blocks("sh") if "codex exec" in block)
+        self.assertEqual(self.shell(recipe).stdout, "1 annotated, 0 flagged, 0 remaining\n")
+
     def test_the_hook_and_mcp_settings(self):
         self.add("Operator is vegetarian")
         self.assertIn("vegetarian", self.shell(hook_line(), hook_event("dinner")).stdout)
@@ -154,7 +161,7 @@ class Manual(StoreTest):
         helps = "".join(self.ok(name, "--help").out for name in memstore.COMMANDS)
         helps += self.shell("qwen-propose --help").stdout
         inline = re.findall(r"`([^`\n]+)`", re.sub(r"(?s)```.*?```", "", README))
-        ours = (code for code in inline if not re.match("ollama|--tools", code))
+        ours = (code for code in inline if not re.match("ollama|llm|--tools", code))
         named = set(re.findall(r"--[a-z-]+", " ".join(ours)))
         self.assertGreater(len(named), 30)
         self.assertEqual(named - set(re.findall(r"--[a-z-]+", helps)), set())
